@@ -1,0 +1,50 @@
+use super::arguments::Format;
+use crate::plan::matrix::Row;
+use crate::plan::{Builder, Options, Plan};
+use crate::report;
+use anyhow::Result;
+use std::path::Path;
+
+/// List the targets, and check that each can be planned
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vhd matrix 'ubuntu-24.04-*'")]
+pub struct Args {
+    /// Names, SKUs, groups or globs; all targets if none is given
+    #[arg(value_name = "SELECTOR")]
+    selectors: Vec<String>,
+
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    super::with_matrix(directory, |matrix| {
+        let rows = matrix.select(&args.selectors)?;
+        for row in &rows {
+            Plan::new(matrix, &row.target, Builder::Azure, &Options::default())?;
+        }
+        match args.format {
+            Format::Json => report::json(&rows),
+            Format::Text => {
+                let header = ["TARGET", "SKU", "DEFINITION", "BASE ON AZURE"];
+                report::data(report::table(&header, rows.into_iter().map(cells)))
+            }
+        }
+    })
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    let base = row.base.as_ref().map_or("none".to_owned(), |base| {
+        let parts = [&base.publisher, &base.offer, &base.sku, &base.version];
+        parts
+            .map(|part| part.as_deref().unwrap_or_default())
+            .join(":")
+    });
+    vec![
+        row.target.name.clone(),
+        row.sku.clone(),
+        row.definition.clone(),
+        base,
+    ]
+}

@@ -1,0 +1,73 @@
+//! The commands. Each file parses, calls and prints.
+
+mod arguments;
+mod completions;
+mod init;
+mod matrix;
+mod plan;
+mod render;
+mod schema;
+
+use crate::plan::matrix::Matrix;
+use crate::report::{self, Problem};
+use crate::workspace::Workspace;
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Builds Kubernetes node images for Azure by driving Packer
+#[derive(Parser)]
+#[command(name = "vhd", version)]
+#[command(
+    after_help = "Exit codes: 0 success, 1 a failed build or check, 2 bad usage or a bad workspace."
+)]
+struct Cli {
+    /// Look for the workspace from this folder
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true
+    )]
+    directory: PathBuf,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Matrix(matrix::Args),
+    Plan(plan::Args),
+    Render(render::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { directory, command } = Cli::parse();
+    let result = match command {
+        Command::Init(args) => init::run(&args, &directory),
+        Command::Matrix(args) => matrix::run(&args, &directory),
+        Command::Plan(args) => plan::run(&args, &directory),
+        Command::Render(args) => render::run(&args, &directory),
+        Command::Schema(args) => schema::run(&args),
+        Command::Completions(args) => completions::run(&args),
+    };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    report::error(&error);
+    ExitCode::from(if error.is::<Problem>() { 2 } else { 1 })
+}
+
+/// Opens the workspace around `directory`, and lends its matrix to `command`.
+fn with_matrix(directory: &Path, command: impl FnOnce(&Matrix<'_>) -> Result<()>) -> Result<()> {
+    let workspace = Workspace::find(directory)?;
+    let matrix = Matrix::new(&workspace)?;
+    matrix.warnings.iter().for_each(report::warning);
+    command(&matrix)
+}

@@ -1,0 +1,141 @@
+use super::arguments::{Format, PlanArgs, VersionArgs};
+use crate::image::version::ImageVersion;
+use crate::plan::steps::{Action, Step};
+use crate::plan::{Builder, Plan};
+use crate::report::{self, Origin};
+use crate::workspace::manifest::Reboot;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// Show one target's settings, files and steps, and where each came from
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vhd plan ubuntu-24.04-gen2 --builder azure")]
+pub struct Args {
+    /// A name or SKU
+    target: String,
+
+    /// By default the one that `build` would choose here, or else `azure`
+    #[arg(long, value_enum)]
+    builder: Option<Builder>,
+
+    #[command(flatten)]
+    versions: VersionArgs,
+
+    #[command(flatten)]
+    plan: PlanArgs,
+
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct View<'a> {
+    target: &'a str,
+    fingerprint: String,
+    image_version: Option<&'a str>,
+    #[serde(flatten)]
+    plan: &'a Plan,
+    origins: &'a BTreeMap<String, Origin>,
+}
+
+pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    super::with_matrix(directory, |matrix| {
+        let target = &matrix.select_one(&args.target)?.target;
+        let builder = args.builder.unwrap_or(Builder::Azure);
+        let plan = Plan::new(matrix, target, builder, &args.plan.options()?)?;
+        if args.builder.is_some() {
+            plan.require_suitable_builder()?;
+        }
+        if let Err(problem) = plan.require_supported() {
+            report::warning(&problem);
+        }
+        let version = args.versions.read(matrix)?.find(&plan)?;
+        let view = View {
+            target: &target.name,
+            fingerprint: plan.fingerprint()?,
+            image_version: version.as_ref().map(ImageVersion::as_str),
+            plan: &plan,
+            origins: &plan.origins,
+        };
+        match args.format {
+            Format::Json => report::json(&view),
+            Format::Text => report::data(describe(&view)?),
+        }
+    })
+}
+
+fn describe(view: &View<'_>) -> Result<String> {
+    let plan = view.plan;
+    let version = view.image_version.unwrap_or("not given");
+    let heading = format!(
+        "{} with {}\nimage version: {version}\nfingerprint: {}",
+        view.target, plan.builder, view.fingerprint
+    );
+    let values = serde_json::to_value(&plan.settings)?;
+    let settings = plan.origins.iter().map(|(name, origin)| {
+        let value = name.split('.').fold(&values, |table, key| &table[key]);
+        vec![
+            name.clone(),
+            abbreviate(value.to_string()),
+            origin.to_string(),
+        ]
+    });
+    let files = plan.files.iter().map(|file| {
+        let note = if file.generate.is_some() {
+            " (generated)"
+        } else {
+            ""
+        };
+        let from = format!("{}{note}", file.from);
+        vec![
+            file.to.clone(),
+            file.mode.to_string(),
+            file.stage.clone(),
+            from,
+            file.origin.to_string(),
+        ]
+    });
+    let steps = plan.steps.iter().map(|step| {
+        vec![
+            step.name.clone(),
+            step.stage.clone(),
+            action(step),
+            step.origin.to_string(),
+        ]
+    });
+    let sections = [
+        heading,
+        report::table(&["SETTING", "VALUE", "SET AT"], settings),
+        report::table(&["FILE", "MODE", "STAGE", "FROM", "MAPPED AT"], files),
+        report::table(&["STEP", "STAGE", "DOES", "DECLARED AT"], steps),
+    ];
+    Ok(sections.join("\n\n"))
+}
+
+fn abbreviate(value: String) -> String {
+    const WIDTH: usize = 72;
+    match value.char_indices().nth(WIDTH) {
+        Some((cut, _)) => format!("{}...", &value[..cut]),
+        None => value,
+    }
+}
+
+fn action(step: &Step) -> String {
+    let action = match &step.action {
+        Action::Script { script, .. } => script.as_deref().unwrap_or("inline script").to_owned(),
+        Action::Reboot {
+            reboot: Reboot::Always,
+        } => "reboot".to_owned(),
+        Action::Reboot {
+            reboot: Reboot::IfRequired,
+        } => "reboot if required".to_owned(),
+        Action::Download(download) => format!("download {}", download.from),
+    };
+    match step.secrets.as_slice() {
+        [] => action,
+        secrets => format!("{action} (secrets: {})", secrets.join(", ")),
+    }
+}

@@ -1,0 +1,3 @@
+//! The formats of a finished image.
+
+pub mod version;

@@ -1,0 +1,15 @@
+//! `vhd` builds Kubernetes node images for Azure by driving Packer.
+//!
+//! `docs/architecture.md` says what each module is for and which may import which.
+
+mod cli;
+mod host;
+mod image;
+mod packer;
+mod plan;
+mod report;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

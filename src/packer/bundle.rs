@@ -1,0 +1,111 @@
+//! The one archive of a stage: its files under their final paths, and its steps.
+
+use super::recipe::Recipe;
+use super::render::packer_file;
+use crate::plan::files::LINUX_STAGING;
+use crate::plan::steps::{Action, IMAGE_VERSION, Step};
+use crate::workspace::content::Content;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+/// Modes and contents by path in the guest. Folders are left out, so that unpacking never
+/// changes the mode of one that exists.
+#[derive(Default)]
+pub struct Bundle(BTreeMap<String, (u32, Content)>);
+
+impl Bundle {
+    pub fn for_linux(recipe: &Recipe<'_>, stage: &str) -> Result<Self> {
+        let plan = recipe.plan;
+        let mut bundle = Self::with_files(recipe, stage)?;
+        for step in plan.steps.iter().filter(|step| step.stage == stage) {
+            let mut add = |name: &str, mode, content| {
+                bundle.stage(&format!("steps/{}/{name}", step.name), mode, content);
+            };
+            match &step.action {
+                Action::Script { content, .. } => {
+                    add("script", 0o755, content.clone());
+                    add("env", 0o644, variables(&step_variables(recipe, step)));
+                    add("secrets", 0o644, Content::new(step.secrets.join(" ")));
+                    let minutes = step.timeout_minutes.unwrap_or(0);
+                    add("minutes", 0o644, Content::new(minutes.to_string()));
+                }
+                Action::Download(download) => add("path", 0o644, Content::new(&download.from)),
+                Action::Reboot { .. } => {}
+            }
+        }
+        bundle.stage("env", 0o644, variables(&shared_variables()));
+        // Only the last run records, and it may do so before its last stage is unpacked.
+        if recipe.is_last() && recipe.stage_names().next() == Some(stage) {
+            bundle.stage(
+                "record/script",
+                0o755,
+                Content::new(packer_file("guest/linux/record.sh")?),
+            );
+            bundle.stage("record/env", 0o644, variables(&record_variables(recipe)));
+        }
+        Ok(bundle)
+    }
+
+    pub fn with_files(recipe: &Recipe<'_>, stage: &str) -> Result<Self> {
+        let mut bundle = Self::default();
+        for file in recipe.plan.files.iter().filter(|file| file.stage == stage) {
+            let content = file.content.clone();
+            let content = content.with_context(|| format!("`{}` was not generated", file.from))?;
+            bundle.0.insert(file.to.clone(), (file.mode.0, content));
+        }
+        Ok(bundle)
+    }
+
+    fn stage(&mut self, path: &str, mode: u32, content: Content) {
+        self.0
+            .insert(format!("{LINUX_STAGING}/{path}"), (mode, content));
+    }
+
+    /// Equal bundles give equal bytes.
+    pub fn write_tar(&self, path: &Path) -> Result<()> {
+        let mut archive = tar::Builder::new(BufWriter::new(fs_err::File::create(path)?));
+        for (to, (mode, content)) in &self.0 {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(tar::EntryType::Regular);
+            header.set_size(content.size);
+            header.set_mode(*mode);
+            header.set_uid(0);
+            header.set_gid(0);
+            header.set_mtime(0);
+            let name = to.trim_start_matches('/');
+            content.with_reader(|bytes| Ok(archive.append_data(&mut header, name, bytes)?))?;
+        }
+        Ok(archive.into_inner()?.flush()?)
+    }
+}
+
+pub fn step_variables(recipe: &Recipe<'_>, step: &Step) -> BTreeMap<String, String> {
+    let mut variables = step.env.clone();
+    if step.gets_version {
+        variables.insert(IMAGE_VERSION.to_owned(), recipe.version.to_string());
+    }
+    variables
+}
+
+/// For every step, and for the records.
+fn shared_variables() -> BTreeMap<String, String> {
+    BTreeMap::from([("VHD_STAGING".to_owned(), LINUX_STAGING.to_owned())])
+}
+
+pub fn record_variables(recipe: &Recipe<'_>) -> BTreeMap<String, String> {
+    let sku = recipe.plan.settings.sku.clone().unwrap_or_default();
+    BTreeMap::from([
+        (IMAGE_VERSION.to_owned(), recipe.version.to_string()),
+        ("VHD_SKU".to_owned(), sku),
+    ])
+}
+
+/// Each `NAME=value` ends in NUL, so that no value needs quoting.
+fn variables(variables: &BTreeMap<String, String>) -> Content {
+    let pairs = variables
+        .iter()
+        .map(|(name, value)| format!("{name}={value}\0"));
+    Content::new(pairs.collect::<String>())
+}

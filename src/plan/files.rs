@@ -1,0 +1,273 @@
+//! The file map, resolved for one target.
+
+use super::Scope;
+use crate::report::{Origin, Problem};
+use crate::workspace::content::{Content, Reading};
+use crate::workspace::manifest::{Family, FileEntry, Generate};
+use crate::workspace::tree::Match;
+use crate::workspace::values::Mode;
+use crate::workspace::{Author, Entry, Workspace};
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Holds a Linux build's own files, and is removed before capture.
+pub const LINUX_STAGING: &str = "/var/lib/vhd-build";
+/// The same on Windows.
+pub const WINDOWS_STAGING: &str = "C:/vhd-build";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct File {
+    pub from: String,
+    /// Absolute, with `/` between its parts on Windows too.
+    pub to: String,
+    pub mode: Mode,
+    pub stage: String,
+    /// A finished image need not hold it as it was mapped.
+    pub transient: bool,
+    /// Null for a generated file, until a build has made it.
+    pub sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generate: Option<Generator>,
+    #[serde(skip)]
+    pub content: Option<Content>,
+    #[serde(skip)]
+    pub origin: Origin,
+    #[serde(skip)]
+    author: Author,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Generator {
+    pub command: Vec<String>,
+    /// The SHA-256 of each input, by path.
+    pub inputs: BTreeMap<String, String>,
+}
+
+pub(super) fn resolve(scope: &Scope<'_>) -> Result<Vec<File>> {
+    let mut files: BTreeMap<String, File> = BTreeMap::new();
+    let entries = scope.workspace.entries(|manifest| &manifest.file);
+    for entry in entries.filter(|entry| scope.applies(&entry.when)) {
+        for found in sources(scope.workspace, &entry)? {
+            let mut file = map(scope, &entry, found)?;
+            if is_removed(scope, &file) {
+                continue;
+            }
+            let key = match scope.target.family {
+                Family::Linux => file.to.clone(),
+                Family::Windows => file.to.to_lowercase(),
+            };
+            match files.get(&key) {
+                Some(other) if other.author == file.author => {
+                    return Err(clash(scope, other, &file).into());
+                }
+                Some(replaced) if entry.stage.is_none() => file.stage.clone_from(&replaced.stage),
+                _ => {}
+            }
+            files.insert(key, file);
+        }
+    }
+    for (key, file) in &files {
+        let mut folders = key.match_indices('/').map(|(at, _)| &key[..at]);
+        if let Some(other) = folders.find_map(|folder| files.get(folder)) {
+            return Err(Problem::new(format!(
+                "`{}` is mapped as a file and as a folder",
+                other.to
+            ))
+            .at(&file.origin)
+            .help(format!("the file is mapped at {}", other.origin))
+            .into());
+        }
+    }
+    Ok(files.into_values().collect())
+}
+
+/// Every path that the map gives any target. Entries with mistakes are left to `resolve`.
+pub(super) fn all_destinations(workspace: &Workspace) -> Vec<String> {
+    let mut destinations = Vec::new();
+    for entry in workspace.entries(|manifest| &manifest.file) {
+        let found = sources(workspace, &entry).unwrap_or_default();
+        destinations.extend(found.iter().map(|found| destination(&entry.to, found)));
+    }
+    destinations
+}
+
+pub(super) fn is_within(path: &str, file_or_folder: &str) -> bool {
+    let on_windows = !path.starts_with('/');
+    let comparable = |path: &str| match on_windows {
+        true => path.replace('\\', "/").to_lowercase(),
+        false => path.to_owned(),
+    };
+    std::path::Path::new(&comparable(path)).starts_with(comparable(file_or_folder))
+}
+
+/// An absolute path of a guest, in the one spelling that plans use.
+pub(super) fn guest_path(path: &str, family: Family) -> Result<String, Problem> {
+    let (root, rest, example) = match family {
+        Family::Linux => (
+            String::new(),
+            path.strip_prefix('/').map(str::to_owned),
+            "/etc/motd",
+        ),
+        Family::Windows => {
+            let path = path.replace('\\', "/");
+            let drive = path.split_once(":/").filter(|(drive, _)| drive.len() == 1);
+            let root = drive.map(|(drive, _)| format!("{}:", drive.to_uppercase()));
+            (
+                root.unwrap_or_default(),
+                drive.map(|(_, rest)| rest.to_owned()),
+                "C:/k/motd.txt",
+            )
+        }
+    };
+    let rest = rest.unwrap_or_default();
+    let parts: Vec<&str> = rest
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    if parts.is_empty() || parts.contains(&"..") || path.contains(char::is_control) {
+        let shown = path.escape_debug();
+        return Err(
+            Problem::new(format!("`{shown}` is not the absolute path of a file"))
+                .help(format!("write it like `{example}`, without `..`"))
+                .help("if it is meant for another OS, add `when = { family = \"...\" }`"),
+        );
+    }
+    Ok(format!("{root}/{}", parts.join("/")))
+}
+
+fn sources(workspace: &Workspace, entry: &Entry<'_, FileEntry>) -> Result<Vec<Match>> {
+    let from = &entry.from.0;
+    if entry.generate.is_some() {
+        return Ok(vec![Match {
+            path: from.clone(),
+            below: None,
+        }]);
+    }
+    require_matches(
+        workspace,
+        from,
+        entry.document.author,
+        &entry.document.origin(&entry.from),
+    )
+}
+
+fn require_matches(
+    workspace: &Workspace,
+    pattern: &str,
+    author: Author,
+    origin: &Origin,
+) -> Result<Vec<Match>> {
+    let found =
+        workspace
+            .glob(pattern, author)
+            .map_err(|error| match error.downcast::<Problem>() {
+                Ok(problem) => problem.at(origin).into(),
+                Err(other) => other,
+            })?;
+    if found.is_empty() {
+        return Err(workspace.missing(pattern, origin).into());
+    }
+    Ok(found)
+}
+
+fn destination(to: &str, found: &Match) -> String {
+    let folder = to.trim_end_matches(['/', '\\']);
+    let name = found.path.rsplit('/').next().unwrap_or_default();
+    match &found.below {
+        Some(below) => format!("{folder}/{below}"),
+        None if folder != to => format!("{folder}/{name}"),
+        None => to.to_owned(),
+    }
+}
+
+fn map(scope: &Scope<'_>, entry: &Entry<'_, FileEntry>, found: Match) -> Result<File> {
+    let (document, family) = (entry.document, scope.target.family);
+    let origin = document.origin(&entry.to);
+    let to = guest_path(&destination(&entry.to, &found), family).map_err(|p| p.at(&origin))?;
+    let stage = match &entry.stage {
+        Some(name) => {
+            scope
+                .matrix
+                .stage_index(name)
+                .map_err(|p| p.at(&document.origin(name)))?;
+            name.0.clone()
+        }
+        None => scope.matrix.default_stage.clone(),
+    };
+    let reading = match family {
+        Family::Linux if !entry.verbatim => Reading::ForLinux,
+        _ => Reading::Verbatim,
+    };
+    let (content, generate) = match &entry.generate {
+        Some(generate) => (None, Some(generator(scope, entry, generate)?)),
+        None => (scope.workspace.content(&found.path, reading)?, None),
+    };
+    let is_program = content.as_ref().is_none_or(|content| content.is_program);
+    Ok(File {
+        from: found.path,
+        mode: entry
+            .mode
+            .unwrap_or(Mode(if is_program { 0o755 } else { 0o644 })),
+        transient: entry.transient
+            || is_within(&to, LINUX_STAGING)
+            || is_within(&to, WINDOWS_STAGING),
+        sha256: content.as_ref().map(|content| content.sha256.clone()),
+        author: document.author,
+        to,
+        stage,
+        generate,
+        content,
+        origin,
+    })
+}
+
+fn generator(
+    scope: &Scope<'_>,
+    entry: &Entry<'_, FileEntry>,
+    generate: &Generate,
+) -> Result<Generator> {
+    let (workspace, document) = (scope.workspace, entry.document);
+    if generate.command.is_empty() {
+        let problem = Problem::new("`command` names no program");
+        return Err(problem.at(&document.origin(&generate.command)).into());
+    }
+    let mut inputs = BTreeMap::new();
+    for pattern in &generate.inputs {
+        let origin = document.origin(pattern);
+        for Match { path, .. } in require_matches(workspace, &pattern.0, document.author, &origin)?
+        {
+            if path != entry.from.0
+                && let Some(content) = workspace.content(&path, Reading::Verbatim)?
+            {
+                inputs.insert(path, content.sha256);
+            }
+        }
+    }
+    Ok(Generator {
+        command: generate.command.to_vec(),
+        inputs,
+    })
+}
+
+fn is_removed(scope: &Scope<'_>, file: &File) -> bool {
+    let mut removals = scope.workspace.entries(|manifest| &manifest.remove);
+    removals.any(|removal| {
+        file.author == Author::Builtin
+            && removal.files.iter().any(|path| is_within(&file.to, path))
+            && scope.applies(&removal.when)
+    })
+}
+
+fn clash(scope: &Scope<'_>, first: &File, second: &File) -> Problem {
+    let (to, target) = (&second.to, &scope.target.name);
+    let (one, other) = (&first.from, &second.from);
+    Problem::new(format!(
+        "`{to}` has two sources on `{target}`: `{one}` and `{other}`"
+    ))
+    .at(&second.origin)
+    .help(format!(
+        "the first is mapped at {}; give each its own `when`",
+        first.origin
+    ))
+}

@@ -1,0 +1,269 @@
+//! The targets of a workspace, and the checks that need no one target.
+
+use super::stages::{self, Stage};
+use super::target::Target;
+use super::{Builder, select, settings};
+use crate::report::Problem;
+use crate::workspace::Workspace;
+use crate::workspace::condition::{Key, When};
+use crate::workspace::manifest::Family;
+use crate::workspace::settings::Base;
+use crate::workspace::values::{At, Name};
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+const MOST_TARGETS: usize = 1000;
+
+pub struct Matrix<'a> {
+    pub workspace: &'a Workspace,
+    /// In the order that they were written.
+    pub rows: Vec<Row>,
+    pub warnings: Vec<Problem>,
+    pub(super) stages: Vec<Stage>,
+    pub(super) default_stage: String,
+}
+
+/// A target, with the names that it has on Azure.
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub target: Target,
+    pub sku: String,
+    pub definition: String,
+    pub base: Option<Base>,
+    pub disk_gb: u16,
+    pub unsupported: Option<String>,
+}
+
+impl<'a> Matrix<'a> {
+    pub fn new(workspace: &'a Workspace) -> Result<Self> {
+        let declared = Declared::read(workspace)?;
+        declared.check_conditions(workspace)?;
+        let (stages, default_stage) = stages::declared(workspace)?;
+        let mut warnings = Vec::new();
+        let targets = without_removed(workspace, declared.targets, &mut warnings)?;
+        warn_of_needless_removals(workspace, &mut warnings);
+        let rows = targets
+            .into_iter()
+            .map(|target| Row::new(workspace, target));
+        let matrix = Self {
+            workspace,
+            rows: rows.collect::<Result<_>>()?,
+            warnings,
+            stages,
+            default_stage,
+        };
+        matrix.check_names()?;
+        Ok(matrix)
+    }
+
+    /// The stage that an entry names, if it names one.
+    pub(super) fn stage_index(&self, name: &Name) -> Result<usize, Problem> {
+        let names = || self.stages.iter().map(|stage| &stage.name);
+        names()
+            .position(|known| *known == name.0)
+            .ok_or_else(|| Problem::unknown("stage", &name.0, names()))
+    }
+
+    /// Two targets with one definition would publish over each other.
+    fn check_names(&self) -> Result<(), Problem> {
+        let mut owners = BTreeMap::new();
+        for row in &self.rows {
+            for (kind, name) in [("sku", &row.sku), ("definition", &row.definition)] {
+                let this = &row.target.name;
+                if let Some(other) = owners.insert((kind, name.to_lowercase()), this) {
+                    let mut entries = self.workspace.entries(|manifest| &manifest.targets);
+                    let entry = entries.find(|entry| entry.eq_ignore_ascii_case(this));
+                    let message = format!("`{other}` and `{this}` share the {kind} `{name}`");
+                    return Err(Problem {
+                        origin: entry.map(|entry| entry.origin()),
+                        ..Problem::new(message)
+                    }
+                    .help(format!("give one its own `{kind}` in a `[[set]]`")));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Row {
+    fn new(workspace: &Workspace, target: Target) -> Result<Self> {
+        let (settings, _) = settings::resolve(workspace, &target, Builder::Azure)?;
+        Ok(Self {
+            target,
+            disk_gb: settings.disk_gb(),
+            sku: settings.sku.unwrap_or_default(),
+            definition: settings.definition.unwrap_or_default(),
+            base: Some(settings.base).filter(|base| base.sku.is_some()),
+            unsupported: settings.unsupported.filter(|why| !why.is_empty()),
+        })
+    }
+}
+
+/// Every name that a condition may use. Removed targets count, since builtin still names them.
+struct Declared<'a> {
+    systems: BTreeMap<&'a str, Family>,
+    features: Vec<&'a str>,
+    targets: Vec<Target>,
+}
+
+impl<'a> Declared<'a> {
+    fn read(workspace: &'a Workspace) -> Result<Self, Problem> {
+        let manifests = || {
+            workspace
+                .documents
+                .iter()
+                .map(|document| &document.manifest)
+        };
+        let systems = manifests().flat_map(|manifest| &manifest.os);
+        let mut declared = Self {
+            systems: systems
+                .map(|(os, entry)| (os.as_str(), entry.family))
+                .collect(),
+            features: Vec::new(),
+            targets: Vec::new(),
+        };
+        for feature in manifests().flat_map(|manifest| &manifest.features) {
+            if !declared.features.contains(&feature.name.as_str()) {
+                declared.features.push(&feature.name);
+            }
+        }
+        for entry in workspace.entries(|manifest| &manifest.targets) {
+            let target = Target::parse(&entry, &declared.systems, &declared.features)
+                .and_then(|target| require_possible(workspace, target))
+                .map_err(|problem| problem.at(&entry.origin()))?;
+            if !declared.targets.contains(&target) {
+                declared.targets.push(target);
+            }
+            if declared.targets.len() > MOST_TARGETS {
+                let message = format!("a workspace holds at most {MOST_TARGETS} targets");
+                return Err(Problem::new(message).at(&entry.origin()));
+            }
+        }
+        Ok(declared)
+    }
+
+    /// A misspelt value would silently match nothing, and leave a file off an image.
+    fn check_conditions(&self, workspace: &Workspace) -> Result<(), Problem> {
+        for document in &workspace.documents {
+            let of_rules = document.rules.iter().filter_map(|rule| rule.when.as_ref());
+            for when in document.manifest.conditions().chain(of_rules) {
+                self.check(when)
+                    .map_err(|problem| problem.at(&document.origin(when)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, when: &When) -> Result<(), Problem> {
+        for condition in &when.0 {
+            for (key, values) in condition.tests() {
+                let known = self.values(key);
+                let is_known = |value: &str| known.contains(&value.to_lowercase());
+                if let Some(value) = values.iter().find(|value| !is_known(&value.0)) {
+                    let listed: Vec<&str> = known.iter().map(String::as_str).collect();
+                    return Err(Problem::unknown(key.noun(), &value.0, &known)
+                        .help(format!("known: {}", listed.join(", "))));
+                }
+            }
+            condition.not.iter().try_for_each(|not| self.check(not))?;
+        }
+        Ok(())
+    }
+
+    fn values(&self, key: Key) -> BTreeSet<String> {
+        let owned = |values: &[&str]| values.iter().map(ToString::to_string).collect();
+        match key {
+            Key::Os => self.systems.keys().map(ToString::to_string).collect(),
+            Key::Features => owned(&self.features),
+            Key::Family => owned(&["linux", "windows"]),
+            Key::Arch => owned(&["amd64", "arm64"]),
+            Key::Generation => owned(&["1", "2"]),
+            Key::Builder => Builder::ALL.iter().map(ToString::to_string).collect(),
+            Key::OsVersion | Key::Target => {
+                let fact = |target: &Target| target.fact(key, Builder::Azure);
+                self.targets.iter().filter_map(fact).collect()
+            }
+        }
+    }
+}
+
+fn require_possible(workspace: &Workspace, target: Target) -> Result<Target, Problem> {
+    for feature in workspace.entries(|manifest| &manifest.features) {
+        let requires: Option<&At<When>> = feature.requires.as_ref();
+        if target.has_feature(&feature.name)
+            && !target.matches(requires, Builder::Azure)
+            && let Some(requires) = requires
+        {
+            let needs = &feature.document.source.text[requires.span()];
+            let (name, feature) = (&target.name, &feature.name);
+            return Err(Problem::new(format!(
+                "`{name}` cannot exist: `{feature}` needs {needs}"
+            )));
+        }
+    }
+    Ok(target)
+}
+
+fn without_removed(
+    workspace: &Workspace,
+    mut targets: Vec<Target>,
+    warnings: &mut Vec<Problem>,
+) -> Result<Vec<Target>, Problem> {
+    let names: Vec<String> = targets.iter().map(|target| target.name.clone()).collect();
+    for entry in workspace.entries(|manifest| &manifest.remove) {
+        for pattern in &entry.targets {
+            let origin = entry.document.origin(pattern);
+            if entry.when.is_some() {
+                return Err(Problem::new("removing targets takes no `when`")
+                    .at(&origin)
+                    .help("use a glob, such as `windows-*`"));
+            }
+            let glob = select::glob(pattern).map_err(|problem| problem.at(&origin))?;
+            if !names.iter().any(|name| glob.is_match(name)) {
+                warnings.push(Problem::unknown("target to remove", pattern, &names).at(&origin));
+            }
+            // A workspace may remove `*` and then list the targets that it wants.
+            let is_relisted = |name: &str| {
+                workspace
+                    .entries(|manifest| &manifest.targets)
+                    .any(|listed| {
+                        listed.document.author >= entry.document.author
+                            && listed.eq_ignore_ascii_case(name)
+                            && !pattern.eq_ignore_ascii_case(name)
+                    })
+            };
+            targets.retain(|target| !glob.is_match(&target.name) || is_relisted(&target.name));
+        }
+    }
+    Ok(targets)
+}
+
+/// Builtin's content changes between releases, so removing what is gone is no error.
+fn warn_of_needless_removals(workspace: &Workspace, warnings: &mut Vec<Problem>) {
+    let steps = || {
+        workspace
+            .entries(|manifest| &manifest.step)
+            .map(|step| &step.item.name.0)
+    };
+    for entry in workspace.entries(|manifest| &manifest.remove) {
+        for name in &entry.steps {
+            if !steps().any(|known| *known == **name) {
+                let problem = Problem::unknown("step to remove", name, steps());
+                warnings.push(problem.at(&entry.document.origin(name)));
+            }
+        }
+        if entry.files.is_empty() {
+            continue;
+        }
+        let mapped = super::files::all_destinations(workspace);
+        for path in &entry.files {
+            if !mapped.iter().any(|to| super::files::is_within(to, path)) {
+                let problem = Problem::unknown("file to remove", path, &mapped);
+                warnings.push(problem.at(&entry.document.origin(path)));
+            }
+        }
+    }
+}

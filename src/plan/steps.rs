@@ -1,0 +1,239 @@
+//! Each step of a target: what it does, and with which variables.
+
+use super::step_order::{self, Placed};
+use super::{Options, Scope, files};
+use crate::report::{Origin, Problem};
+use crate::workspace::Entry;
+use crate::workspace::content::{Content, Reading};
+use crate::workspace::manifest::{Download, Family, Reboot, StepEntry};
+use crate::workspace::settings::Settings;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub const IMAGE_VERSION: &str = "IMAGE_VERSION";
+/// What a build itself puts in the output folder.
+const RESERVED_OUTPUTS: [&str; 7] = [
+    "image-version",
+    "image-bom.json",
+    "sbom.cdx.json",
+    "release-notes.txt",
+    "build.json",
+    "build.log",
+    "pis",
+];
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    pub name: String,
+    pub stage: String,
+    #[serde(flatten)]
+    pub action: Action,
+    pub env: BTreeMap<String, String>,
+    /// It also gets `IMAGE_VERSION`, which is not known to a plan.
+    pub gets_version: bool,
+    pub secrets: Vec<String>,
+    pub needs_kernel: bool,
+    pub generalizes: bool,
+    pub timeout_minutes: Option<u32>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Action {
+    Script {
+        /// Null for `run`.
+        script: Option<String>,
+        #[serde(flatten)]
+        content: Content,
+    },
+    Reboot {
+        reboot: Reboot,
+    },
+    Download(Download),
+}
+
+pub(super) fn resolve(
+    scope: &Scope<'_>,
+    settings: &Settings,
+    options: &Options,
+) -> Result<Vec<Step>> {
+    let entries: Vec<_> = scope.workspace.entries(|manifest| &manifest.step).collect();
+    let mut steps = Vec::new();
+    for placed in step_order::order(scope, &entries)? {
+        let entry = placed.entry;
+        let mut step = Step {
+            name: entry.name.0.clone(),
+            stage: scope.matrix.stages[placed.stage].name.clone(),
+            action: action(scope, &placed)?,
+            env: BTreeMap::new(),
+            gets_version: false,
+            secrets: entry.secrets.iter().map(|name| name.0.clone()).collect(),
+            needs_kernel: entry.needs_kernel,
+            generalizes: placed.generalizes,
+            timeout_minutes: entry.timeout_minutes.map(Into::into),
+            origin: entry.document.origin(&entry.name),
+        };
+        add_variables(&mut step, scope, &placed, settings, options)?;
+        steps.push(step);
+    }
+    check_secrets_stay_secret(&entries)?;
+    check_sequence(&steps)?;
+    Ok(steps)
+}
+
+fn action(scope: &Scope<'_>, placed: &Placed<'_>) -> Result<Action> {
+    let (entry, family) = (placed.entry, scope.target.family);
+    Ok(
+        match (&entry.script, &entry.run, entry.reboot, &entry.download) {
+            (Some(path), None, None, None) => {
+                let origin = entry.document.origin(path);
+                let content = scope.workspace.content(&path.0, Reading::Script)?;
+                let is_powershell = path.0.to_lowercase().ends_with(".ps1");
+                if family == Family::Windows && !is_powershell {
+                    let (name, target) = (&entry.name.0, &scope.target.name);
+                    return Err(Problem::new(format!(
+                        "step `{name}` reaches `{target}`, but is not PowerShell"
+                    ))
+                    .at(&origin)
+                    .help("add `when = { family = \"linux\" }`")
+                    .into());
+                }
+                Action::Script {
+                    content: content.ok_or_else(|| scope.workspace.missing(&path.0, &origin))?,
+                    script: Some(path.0.clone()),
+                }
+            }
+            (None, Some(text), None, None) => Action::Script {
+                script: None,
+                content: Content::new(match family {
+                    Family::Linux if !text.starts_with("#!") => {
+                        format!("#!/bin/bash\nset -euo pipefail\n{text}\n")
+                    }
+                    _ => format!("{text}\n"),
+                }),
+            },
+            (None, None, Some(reboot), None) => Action::Reboot { reboot },
+            (None, None, None, Some(download)) => Action::Download(Download {
+                from: files::guest_path(&download.from, family)
+                    .map_err(|p| p.at(&entry.origin()))?,
+                to: download.to.clone(),
+            }),
+            _ => {
+                let name = &entry.name.0;
+                let message = format!(
+                    "step `{name}` needs exactly one of `script`, `run`, `reboot` and `download`"
+                );
+                return Err(Problem::new(message).at(&entry.origin()).into());
+            }
+        },
+    )
+}
+
+/// A step that may end up in a layer gets only the facts that it names, so that targets and
+/// versions can share the layer.
+fn add_variables(
+    step: &mut Step,
+    scope: &Scope<'_>,
+    placed: &Placed<'_>,
+    settings: &Settings,
+    options: &Options,
+) -> Result<(), Problem> {
+    let (entry, target) = (placed.entry, scope.target);
+    let Action::Script { content, .. } = &step.action else {
+        if entry.env.is_empty() && entry.secrets.is_empty() && entry.pass_env.is_empty() {
+            return Ok(());
+        }
+        return Err(Problem::new("only a script takes variables or secrets").at(&step.origin));
+    };
+    let may_be_layered = scope.matrix.stages[placed.stage..]
+        .iter()
+        .any(|stage| stage.layer);
+    let asks_for = |name: &str| {
+        !may_be_layered
+            || entry.pass_env.iter().any(|passed| passed.0 == name)
+            || content.text().is_some_and(|text| text.contains(name))
+    };
+    let always = [
+        ("VHD_OS", target.os.clone()),
+        (
+            "VHD_OS_VERSION",
+            target.os_version.clone().unwrap_or_default(),
+        ),
+        ("VHD_ARCH", target.arch.as_str().to_owned()),
+        ("VHD_BUILDER", scope.builder.to_string()),
+    ];
+    let if_asked = [
+        ("VHD_TARGET", target.name.clone()),
+        ("VHD_SKU", settings.sku.clone().unwrap_or_default()),
+        ("VHD_GENERATION", target.generation.to_string()),
+        ("VHD_FEATURES", target.features.join(" ")),
+    ];
+    let facts = always
+        .into_iter()
+        .chain(if_asked.into_iter().filter(|(name, _)| asks_for(name)));
+    let passed = entry.pass_env.iter().filter(|name| name.0 != IMAGE_VERSION);
+    let passed =
+        passed.filter_map(|name| Some((name.0.clone(), options.host_env.get(&name.0)?.clone())));
+    let written = settings.env.iter().chain(&entry.env);
+    step.gets_version = asks_for(IMAGE_VERSION);
+    step.env = written
+        .map(|(name, value)| (name.0.clone(), value.0.clone()))
+        .collect();
+    step.env.extend(passed);
+    for (name, value) in facts {
+        step.env.entry(name.to_owned()).or_insert(value);
+    }
+    Ok(())
+}
+
+fn check_secrets_stay_secret(entries: &[Entry<'_, StepEntry>]) -> Result<(), Problem> {
+    let secrets: BTreeSet<&str> = entries
+        .iter()
+        .flat_map(|entry| &entry.secrets)
+        .map(|name| name.0.as_str())
+        .collect();
+    for entry in entries {
+        if let Some(name) = entry
+            .pass_env
+            .iter()
+            .find(|name| secrets.contains(name.0.as_str()))
+        {
+            return Err(Problem::new(format!(
+                "`{}` is a secret, and `pass_env` would record it",
+                name.0
+            ))
+            .at(&entry.origin())
+            .help("list it under `secrets` here too"));
+        }
+    }
+    Ok(())
+}
+
+fn check_sequence(steps: &[Step]) -> Result<(), Problem> {
+    let mut generalized_by: Option<&str> = None;
+    let mut outputs = BTreeSet::new();
+    for step in steps {
+        let refuse =
+            |why: String| Problem::new(format!("step `{}` {why}", step.name)).at(&step.origin);
+        generalized_by = generalized_by.or(step.generalizes.then_some(&step.name));
+        if let (Some(last), Action::Reboot { .. } | Action::Download(_)) =
+            (generalized_by, &step.action)
+        {
+            return Err(
+                refuse(format!("needs the remote access that `{last}` ends"))
+                    .help(format!("add `before = \"{last}\"`")),
+            );
+        }
+        if let Action::Download(Download { to, .. }) = &step.action {
+            let top = to.0.split('/').next().unwrap_or_default();
+            if RESERVED_OUTPUTS.contains(&top) || top.ends_with(".vhd") || !outputs.insert(&to.0) {
+                return Err(refuse(format!("downloads to `{}`, which is taken", to.0))
+                    .help("choose another `to`"));
+            }
+        }
+    }
+    Ok(())
+}

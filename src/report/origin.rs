@@ -1,0 +1,68 @@
+//! Places in users' files.
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A text file, kept so that a message can quote it.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        let text = text.into();
+        let later_lines = text.match_indices('\n').map(|(at, _)| at + 1);
+        Arc::new(Self {
+            name: name.into(),
+            line_starts: std::iter::once(0).chain(later_lines).collect(),
+            text,
+        })
+    }
+
+    pub fn at(self: &Arc<Self>, span: Range<usize>) -> Origin {
+        let start = self.text.floor_char_boundary(span.start);
+        let end = self.text.ceil_char_boundary(span.end).max(start);
+        Origin {
+            source: Arc::clone(self),
+            span: start..end,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub source: Arc<Source>,
+    pub span: Range<usize>,
+}
+
+impl Origin {
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        let starts = &self.source.line_starts;
+        starts.partition_point(|&start| start <= self.span.start)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file(), self.line())
+    }
+}
+
+impl Serialize for Origin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut origin = serializer.serialize_struct("Origin", 2)?;
+        origin.serialize_field("file", self.file())?;
+        origin.serialize_field("line", &self.line())?;
+        origin.end()
+    }
+}

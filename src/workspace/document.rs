@@ -1,0 +1,148 @@
+//! Reads one manifest file, and keeps the place of everything in it.
+
+use super::condition::When;
+use super::manifest::{FORMAT, Manifest};
+use super::settings::Settings;
+use super::tree::Tree;
+use super::values::At;
+use super::{Author, MANIFEST};
+use crate::report::{Origin, Problem, Source};
+use anyhow::Result;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use std::sync::Arc;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub struct Document {
+    pub author: Author,
+    pub source: Arc<Source>,
+    pub manifest: Manifest,
+    pub rules: Vec<Rule>,
+}
+
+/// One `[[set]]`.
+pub struct Rule {
+    pub when: Option<At<When>>,
+    pub assignments: Vec<Assignment>,
+}
+
+/// One value of a `[[set]]`, such as `base.offer`.
+#[derive(Clone)]
+pub struct Assignment {
+    pub path: Vec<String>,
+    pub value: serde_json::Value,
+    pub origin: Origin,
+}
+
+impl Document {
+    /// `vhd.toml` and what it includes.
+    pub fn load_all(tree: &Tree, author: Author) -> Result<Vec<Self>> {
+        let main = Self::parse(tree.text(MANIFEST)?, author)?;
+        if main.manifest.format.is_none() {
+            return Err(Problem::new("the manifest does not say its format")
+                .at(&main.source.at(0..0))
+                .help(format!("add `format = {FORMAT}` as its first line"))
+                .into());
+        }
+        let mut included = Vec::new();
+        for path in &main.manifest.include {
+            if !tree.has_file(&path.0) {
+                let problem = Problem::new(format!("`{}` does not exist", path.0));
+                return Err(problem.at(&main.origin(path)).into());
+            }
+            let document = Self::parse(tree.text(&path.0)?, author)?;
+            if let Some(nested) = document.manifest.include.first() {
+                let problem = Problem::new(format!("only `{MANIFEST}` may include"));
+                return Err(problem.at(&document.origin(nested)).into());
+            }
+            included.push(document);
+        }
+        Ok(std::iter::once(main).chain(included).collect())
+    }
+
+    pub fn origin<T>(&self, value: &At<T>) -> Origin {
+        self.source.at(value.span())
+    }
+
+    fn parse(source: Arc<Source>, author: Author) -> Result<Self, Problem> {
+        let mut table = DeTable::parse(&source.text).map_err(|error| explain(&error, &source))?;
+        // Before the keys, since a later format is expected to have unknown ones.
+        if let Some(format) = table.get_ref().get("format")
+            && decode::<i64>(format.clone(), &source)? != FORMAT
+        {
+            return Err(
+                Problem::new(format!("this `vhd` reads only format {FORMAT}"))
+                    .at(&source.at(format.span()))
+                    .help("upgrade `vhd`"),
+            );
+        }
+        let rules = match table.get_mut().remove("set") {
+            Some(set) => parse_rules(&set, &source)?,
+            None => Vec::new(),
+        };
+        let table = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        Ok(Self {
+            author,
+            manifest: decode(table, &source)?,
+            rules,
+            source: Arc::clone(&source),
+        })
+    }
+}
+
+fn parse_rules(set: &Spanned<DeValue<'_>>, source: &Arc<Source>) -> Result<Vec<Rule>, Problem> {
+    let misshapen = || Problem::new("write each rule as `[[set]]`").at(&source.at(set.span()));
+    let mut rules = Vec::new();
+    for rule in set.get_ref().as_array().ok_or_else(misshapen)? {
+        let mut table = rule.get_ref().as_table().ok_or_else(misshapen)?.clone();
+        let when = table.remove("when").map(|when| decode(when, source));
+        let settings = Spanned::new(rule.span(), DeValue::Table(table));
+        decode::<Settings>(settings.clone(), source)?;
+        rules.push(Rule {
+            when: when.transpose()?,
+            assignments: assignments(Vec::new(), &settings, source)?,
+        });
+    }
+    Ok(rules)
+}
+
+fn assignments(
+    path: Vec<String>,
+    value: &Spanned<DeValue<'_>>,
+    source: &Arc<Source>,
+) -> Result<Vec<Assignment>, Problem> {
+    let Some(table) = value.get_ref().as_table() else {
+        return Ok(vec![Assignment {
+            path,
+            origin: source.at(value.span()),
+            value: decode(value.clone(), source)?,
+        }]);
+    };
+    let mut found = Vec::new();
+    for (key, inner) in table {
+        let path = [path.as_slice(), &[key.get_ref().to_string()]].concat();
+        found.extend(assignments(path, inner, source)?);
+    }
+    Ok(found)
+}
+
+fn decode<T: DeserializeOwned>(
+    value: Spanned<DeValue<'_>>,
+    source: &Arc<Source>,
+) -> Result<T, Problem> {
+    T::deserialize(value.into_deserializer()).map_err(|error| explain(&error, source))
+}
+
+/// Turns an error of any TOML file into one with a place and, for a wrong key, the nearest name.
+pub fn explain(error: &toml::de::Error, source: &Arc<Source>) -> Problem {
+    let message = error.message();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let problem = match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            let known: Vec<&str> = quoted.collect();
+            Problem::unknown("key", key, &known).help(format!("known here: {}", known.join(", ")))
+        }
+        _ => Problem::new(message),
+    };
+    problem.at(&source.at(error.span().unwrap_or_default()))
+}

@@ -1,0 +1,232 @@
+//! `vhd.toml` as written. The comments on fields are the JSON Schema's descriptions.
+
+use super::condition::When;
+use super::settings::Settings;
+use super::values::{At, Mode, Name, RelativePath, Text, Variable};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const FORMAT: i64 = 1;
+
+/// A `vhd` workspace: `vhdbuilder/vhd.toml` and the files that it includes.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manifest {
+    /// The version of this format, which is 1. Required in `vhd.toml`.
+    pub format: Option<i64>,
+    /// Start from the workspace that is inside `vhd`.
+    pub extends: Option<Parent>,
+    /// More manifests, read after this one and in order. Only `vhd.toml` may include.
+    pub include: Vec<At<RelativePath>>,
+    /// Targets to add, as `OS[-VERSION]-genN[-arm64][-FEATURE...]`.
+    pub targets: Vec<At<String>>,
+    /// Features to add, in the order that they take in a target's name.
+    pub features: Vec<At<FeatureEntry>>,
+    /// Operating systems, by the name that targets use.
+    pub os: BTreeMap<String, OsEntry>,
+    /// Named lists of selectors. A group's name is itself a selector.
+    pub groups: BTreeMap<String, Vec<At<String>>>,
+    /// Stages to add or change, in order.
+    pub stages: Vec<At<StageEntry>>,
+    /// The stage of files and steps that name none.
+    pub default_stage: Option<At<Name>>,
+    /// Settings for some or all targets. Later values win.
+    #[serde(rename = "set")]
+    #[schemars(with = "Vec<SetEntry>")]
+    _read_by_document: (),
+    /// The file map.
+    pub file: Vec<At<FileEntry>>,
+    /// What runs in the guest.
+    pub step: Vec<At<StepEntry>>,
+    /// What to leave out of builtin.
+    pub remove: Vec<At<RemoveEntry>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Parent {
+    Builtin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum Family {
+    Linux,
+    Windows,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OsEntry {
+    /// Decides how files and steps reach the guest.
+    pub family: Family,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FeatureEntry {
+    /// As it appears in a target's name.
+    pub name: String,
+    /// A target that has the feature and fails this condition is an error.
+    pub requires: Option<At<When>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StageEntry {
+    /// A new stage, or an existing one to change.
+    pub name: Name,
+    /// Local builds keep the disk after this stage, if it has steps.
+    #[serde(default)]
+    pub layer: bool,
+    /// The stage that a new one goes before. By default it goes last, but before builtin's last.
+    pub before: Option<At<Name>>,
+}
+
+/// Describes `[[set]]` for the schema; `Document` reads its two halves apart.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct SetEntry {
+    /// Which targets get these settings; all, if left out.
+    when: Option<When>,
+    #[serde(flatten)]
+    settings: Settings,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileEntry {
+    /// A file, folder or glob in the workspace.
+    pub from: At<RelativePath>,
+    /// Its absolute path on the image. For a folder or glob, or with a final `/`, a folder.
+    pub to: At<String>,
+    /// By default `0755` for a script with `#!` or a program, and otherwise `0644`.
+    pub mode: Option<Mode>,
+    /// Which targets get it; all, if left out.
+    pub when: Option<At<When>>,
+    /// It is put in place before the steps of this stage.
+    pub stage: Option<At<Name>>,
+    /// Keep a script's or unit's CRLF and byte order mark.
+    #[serde(default)]
+    pub verbatim: bool,
+    /// A step changes or removes it, so a finished image is not checked for it.
+    #[serde(default)]
+    pub transient: bool,
+    /// How the host makes `from`, which then need not exist.
+    pub generate: Option<Generate>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Generate {
+    /// A program and its arguments, run in the workspace with `IMAGE_VERSION`, `VHD_ARCH`,
+    /// `VHD_OS` and `VHD_OUTPUT`, the absolute path of `from`.
+    pub command: At<Vec<String>>,
+    /// The files, folders and globs that the result depends on.
+    #[serde(default)]
+    pub inputs: Vec<At<RelativePath>>,
+}
+
+/// Has exactly one of `script`, `run`, `reboot` and `download`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StepEntry {
+    /// A step with the name of one of builtin's takes its place.
+    pub name: At<Name>,
+    /// A script in the workspace, run as root or Administrator.
+    pub script: Option<At<RelativePath>>,
+    /// Bash or PowerShell, written in place. Any failing command fails the step.
+    pub run: Option<String>,
+    /// `true`, or `"if-required"` to reboot only when the guest asks for it.
+    pub reboot: Option<Reboot>,
+    /// A file to copy from the guest into the output folder.
+    pub download: Option<Download>,
+    /// Variables for the script. Values arrive byte for byte.
+    #[serde(default)]
+    pub env: BTreeMap<Variable, Text>,
+    /// Variables of the host that only this step gets, and that nothing records.
+    #[serde(default)]
+    pub secrets: Vec<At<Variable>>,
+    /// Variables of the host or the build that are not secret. Unset ones stay unset.
+    #[serde(default)]
+    pub pass_env: Vec<Variable>,
+    /// Which targets run it; all, if left out.
+    pub when: Option<At<When>>,
+    /// It runs after the earlier steps of this stage.
+    pub stage: Option<At<Name>>,
+    /// The step that it runs just before.
+    pub before: Option<At<Name>>,
+    /// The step that it runs just after.
+    pub after: Option<At<Name>>,
+    /// It needs the image's own kernel, which rules `nspawn` out.
+    #[serde(default)]
+    pub needs_kernel: bool,
+    /// It ends remote access. Records are taken before it, and only scripts may follow it.
+    #[serde(default)]
+    pub generalizes: bool,
+    /// The script fails if it runs longer.
+    pub timeout_minutes: Option<std::num::NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "serde_json::Value", rename_all = "kebab-case")]
+#[schemars(inline, extend("enum" = [true, "if-required"]))]
+pub enum Reboot {
+    Always,
+    IfRequired,
+}
+
+impl TryFrom<serde_json::Value> for Reboot {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        match value {
+            serde_json::Value::Bool(true) => Ok(Self::Always),
+            value if value == "if-required" => Ok(Self::IfRequired),
+            _ => Err("`reboot` is `true` or \"if-required\""),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Download {
+    /// An absolute path in the guest.
+    pub from: String,
+    /// A path below the output folder.
+    pub to: RelativePath,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoveEntry {
+    /// Names or globs of targets. Takes no `when`.
+    pub targets: Vec<At<String>>,
+    /// Paths on the image: files, or folders with all that is mapped into them.
+    pub files: Vec<At<String>>,
+    /// Names of steps.
+    pub steps: Vec<At<String>>,
+    /// Which targets lose them; all, if left out.
+    pub when: Option<At<When>>,
+}
+
+impl Manifest {
+    /// Every condition, so that each can be checked once for names that no target has.
+    pub fn conditions(&self) -> impl Iterator<Item = &At<When>> {
+        let features = self.features.iter().map(|entry| &entry.requires);
+        features
+            .chain(self.file.iter().map(|entry| &entry.when))
+            .chain(self.step.iter().map(|entry| &entry.when))
+            .chain(self.remove.iter().map(|entry| &entry.when))
+            .flatten()
+    }
+
+    pub fn schema() -> schemars::Schema {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings.into_generator().into_root_schema_for::<Self>()
+    }
+}

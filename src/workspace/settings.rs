@@ -1,0 +1,86 @@
+//! What `[[set]]` can say about a target. Each rule and the merged result have this one shape.
+
+use super::values::{RelativePath, Text, Variable};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// A name pattern for the SKU in the BOM. By default, the target's name.
+    pub sku: Option<String>,
+    /// A name pattern for the gallery image definition. By default, the SKU.
+    pub definition: Option<String>,
+    /// Why the target cannot be built. It is still listed and planned; `""` lifts this.
+    pub unsupported: Option<String>,
+    /// The size of the OS disk in GiB. By default 30.
+    pub disk_gb: Option<NonZeroU16>,
+    /// Variables for every step.
+    pub env: BTreeMap<Variable, Text>,
+    /// Windows only: `BUILD.UBR` after patching. By default, that of the base.
+    pub patch_level: Option<String>,
+    /// The marketplace image that builds on Azure start from.
+    pub base: Base,
+    /// What builds on this machine start from and run with.
+    pub local: Local,
+}
+
+impl Settings {
+    pub fn disk_gb(&self) -> u16 {
+        self.disk_gb.map_or(30, NonZeroU16::get)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Base {
+    /// The marketplace publisher.
+    pub publisher: Option<String>,
+    /// A name pattern for the offer.
+    pub offer: Option<String>,
+    /// A name pattern for the offer's SKU.
+    pub sku: Option<String>,
+    /// A version, or `latest`, which is the default.
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Local {
+    /// A cloud image, raw or qcow2. It wins over `bootstrap`.
+    pub image: CloudImage,
+    /// A Debian system made with mmdebstrap.
+    pub bootstrap: Bootstrap,
+    /// Memory of a `qemu` guest in MiB. By default 2048.
+    pub memory_mb: Option<NonZeroU16>,
+    /// Whether the powered-off disk must prove to be generalised. By default it must.
+    pub inspect: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudImage {
+    /// Where to download it; a name pattern.
+    pub url: Option<String>,
+    /// Or where it lies, absolute or in the workspace. It wins over `url`.
+    pub path: Option<String>,
+    /// Its SHA-256.
+    pub sha256: Option<String>,
+    /// Or a `SHA256SUMS` file that lists it; a name pattern.
+    pub checksums_url: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bootstrap {
+    /// The Debian suite, such as `bookworm`.
+    pub suite: Option<String>,
+    /// Lines of `sources.list`.
+    pub sources: Vec<String>,
+    /// Packages beyond apt itself. They must include a kernel, signed GRUB, sshd and cloud-init.
+    pub packages: Vec<String>,
+    /// A script that runs once inside the new system.
+    pub script: Option<RelativePath>,
+}

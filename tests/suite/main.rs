@@ -1,0 +1,12 @@
+//! Tests through the real binary, in tiers. Only `cli` runs under plain `cargo test`; the
+//! others are `#[ignore]`d and run by `./dev test`.
+
+/// Need nothing but Rust and a shell.
+mod cli;
+/// Read the reference data in `VHD_TEST_DATA`.
+mod data;
+/// Build or boot images.
+mod images;
+/// Need programs that `./dev` installs.
+mod programs;
+mod support;

@@ -1,0 +1,141 @@
+//! A scratch folder in which to run `vhd`.
+
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::TempDir;
+
+pub const VERSION: &str = "202601.05.0";
+
+pub struct Project {
+    folder: TempDir,
+    env: Vec<(String, String)>,
+}
+
+impl Project {
+    /// With no workspace, so that `vhd` uses builtin. Its path has a space in it.
+    pub fn empty() -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("vhd test ")
+            .tempdir()
+            .unwrap();
+        Self {
+            folder,
+            env: Vec::new(),
+        }
+    }
+
+    /// A workspace that extends builtin with `manifest`, which starts on line 3.
+    pub fn extending(manifest: &str) -> Self {
+        Self::with_manifest(&format!("format = 1\nextends = \"builtin\"\n{manifest}"))
+    }
+
+    pub fn with_manifest(manifest: &str) -> Self {
+        Self::empty().file("vhdbuilder/vhd.toml", manifest)
+    }
+
+    pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write(path, content);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs_err::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.folder.path().join(path)
+    }
+
+    /// `line` is split as a shell would.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_vhd"));
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.folder.path());
+        command.env_remove("IMAGE_VERSION").env_remove("TF_BUILD");
+        command
+            .env("VHD_CACHE_DIR", self.path(".cache"))
+            .envs(self.env.iter().cloned());
+        command
+    }
+
+    pub fn vhd(&self, line: &str) -> Outcome {
+        Outcome::of(&mut self.command(line))
+    }
+
+    /// The result of a command that must succeed, asked for as JSON.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.vhd(&format!("{line} --format json")).succeeds().stdout).unwrap()
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0, &[])
+    }
+
+    /// Asserts the exit code, and that stderr holds each phrase.
+    #[track_caller]
+    pub fn exits(self, code: i32, phrases: &[&str]) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}", self.stdout, self.stderr);
+        for phrase in phrases {
+            assert!(
+                self.stderr.contains(phrase),
+                "no `{phrase}` in:\n{}",
+                self.stderr
+            );
+        }
+        self
+    }
+}
+
+/// One text field of each object of a JSON list.
+pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    let items = list.as_array().unwrap().iter();
+    items.map(|item| item[field].as_str().unwrap()).collect()
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A file of the reference data, which is not part of this repository.
+pub fn data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("VHD_TEST_DATA").expect("VHD_TEST_DATA is not set")).join(path)
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&fs_err::read(path.as_ref()).unwrap()).unwrap()
+}
