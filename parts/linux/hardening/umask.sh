@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+# Read by login shells on a node.
+umask 027

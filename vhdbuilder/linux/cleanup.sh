@@ -1,0 +1,81 @@
+#!/bin/bash
+# Generalises the image: removes all that belongs to this machine and this build. Build time only.
+# It also runs on a finished image, to pre-provision it, so it needs no other file and can be repeated.
+set -euo pipefail
+shopt -s nullglob dotglob
+
+readonly BUILD_USER=packer
+
+# Each of these would write again, now or at shutdown, what is removed below.
+stop_writers() {
+    local units
+    mapfile -t units < <(systemctl list-units --state active,activating --plain --no-legend \
+        syslog.socket {rsyslog,walinuxagent,waagent,containerd,unattended-upgrades,chrony,chronyd}.service \
+        hv-kvp-daemon.service hypervkvpd.service systemd-{random-seed,timesyncd}.service '*.timer' |
+        cut -d' ' -f1)
+    ((${#units[@]} == 0)) || systemctl stop "${units[@]}"
+    # auditd refuses `systemctl stop`.
+    [[ ! -s /run/auditd.pid ]] || kill "$(</run/auditd.pid)"
+    journalctl --relinquish-var
+}
+
+remove_build_user() {
+    local file
+    if grep -q "^$BUILD_USER:" /etc/passwd; then
+        # The user is still logged in, which userdel remarks on even when forced.
+        file=$(userdel --force "$BUILD_USER" 2>&1) || { echo "$file" && return 1; }
+    fi
+    ! grep -q "^$BUILD_USER:" /etc/group || groupdel "$BUILD_USER"
+    rm -rf {/home,/var/mail,/var/spool/mail,/var/lib/systemd/linger}/"${BUILD_USER:?}" \
+        /var/{lib,db}/sudo/lectured/* /root/.ssh/authorized_keys /etc/sudoers.d/{90-cloud-init-users,waagent}
+    for file in /etc/sudoers.d/*; do
+        [[ $(<"$file") == *"$BUILD_USER"* ]] || continue
+        sed -i "/^${BUILD_USER}[[:space:]]/d" "$file"
+        grep -q '^[^#]' "$file" || rm "$file"
+    done
+    rmdir /root/.ssh 2>/dev/null || true
+    for file in /etc/{passwd,shadow,group,gshadow,subuid,subgid}; do
+        [[ ! -e $file ]] || cp -p "$file" "$file-"
+    done
+}
+
+remove_identity() {
+    ! mountpoint -q /etc/machine-id || umount /etc/machine-id
+    # Empty, not absent: without the file systemd would apply its presets to every unit.
+    : >/etc/machine-id
+    [[ -L /var/lib/dbus/machine-id ]] || rm -f /var/lib/dbus/machine-id
+    echo localhost >/etc/hostname
+    rm -rf /etc/ssh/ssh_host_* /etc/machine-info /boot/{,efi/}loader/random-seed \
+        /var/lib/systemd/{random-seed,credential.secret,timesync,timers/*} \
+        /var/lib/{dhcp,dhclient,hyperv,chrony}/* /var/lib/containerd/*.introspection/uuid
+}
+
+# Scripts that a workspace gave cloud-init stay, and so do versions of the guest agent.
+remove_provisioning_state() {
+    local path
+    for path in /var/lib/cloud/* /var/lib/waagent/*; do
+        case ${path##*/} in
+        scripts) find "$path" -type d -empty -delete ;;
+        WALinuxAgent-*) ;;
+        *) rm -rf "$path" ;;
+        esac
+    done
+    rm -f /etc/netplan/50-cloud-init.yaml /etc/network/interfaces.d/50-cloud-init* \
+        /etc/systemd/network/10-cloud-init-* /etc/udev/rules.d/70-persistent-net.rules \
+        /etc/ssh/sshd_config.d/50-cloud-init.conf /etc/apt/apt.conf.d/90cloud-init-aptproxy
+    ! grep -qs comment=cloudconfig /etc/fstab || sed -i /comment=cloudconfig/d /etc/fstab
+}
+
+# Folders of /var/log stay, since few daemons make their own.
+remove_logs_and_caches() {
+    rm -rf /var/log/journal/* /tmp/* /var/tmp/* /var/crash/* /var/backups/* /var/lib/systemd/coredump/* \
+        /root/.{bash_history,cache,lesshst,wget-hsts} /var/cache/{dnf,tdnf}/* /var/lib/apt/lists/* \
+        /var/cache/apt/{*.bin,archives/*.deb} /var/cache/debconf/*-old /var/lib/dpkg/*-old
+    find /var/log -type f -delete
+}
+
+stop_writers
+remove_build_user
+remove_identity
+remove_provisioning_state
+remove_logs_and_caches

@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# What is particular to Debian. Build time only; mapped to lib/os.sh.
+
+os_add_repositories() {
+    systemctl disable --now apt-daily.timer apt-daily-upgrade.timer
+}
+
+# cloud-init asks Azure for its first address with dhclient.
+os_install_packages() {
+    packages_install ca-certificates conntrack curl ethtool iproute2 ipset iptables jq kmod socat \
+        cloud-init hyperv-daemons isc-dhcp-client waagent
+    [[ -n $(packages_installed chrony) ]] || packages_install systemd-timesyncd
+    systemctl enable walinuxagent.service
+}

@@ -1,0 +1,138 @@
+#!/bin/bash
+# Checks that an image is generalised, and that Azure can boot it. Never stays on a node.
+#
+# Usage: verify.sh [ROOT]
+# It only reads files, and needs no other script, so ROOT can be a mounted disk.
+# Each check prints what is wrong, or nothing.
+set -uo pipefail
+shopt -s nullglob dotglob
+
+readonly BUILD_USER=packer GATEWAY=127.0.0.1:3128
+cd "${1:-/}" || exit 2
+
+existing() {
+    local path
+    for path in "$@"; do
+        [[ ! -e $path && ! -L $path ]] || echo "/$path"
+    done
+}
+
+# holding GREP_OPTIONS PATTERN PATH...
+holding() {
+    local path
+    grep -rlsI "$@" /dev/null | while read -r path; do echo "/$path"; done
+}
+
+# A unit that some target wants, and that is not masked.
+is_enabled() {
+    local unit links
+    for unit in "$@"; do
+        links=({etc,usr/lib}/systemd/system/*.wants/"$unit")
+        [[ -n $(existing "${links[@]}") && ! etc/systemd/system/$unit -ef /dev/null ]] && return
+    done
+    return 1
+}
+
+is_provisioned_by_ignition() {
+    [[ -d boot/flatcar ]]
+}
+
+check_machine_id_is_empty() {
+    [[ -f etc/machine-id && ! -s etc/machine-id ]] || echo "/etc/machine-id is not an empty file"
+    [[ -L var/lib/dbus/machine-id ]] || existing var/lib/dbus/machine-id
+}
+
+check_no_host_keys() {
+    existing etc/ssh/ssh_host_*
+}
+
+check_no_random_seed() {
+    existing var/lib/systemd/{random-seed,credential.secret}
+}
+
+check_no_build_user() {
+    holding -E "(^|[:,])$BUILD_USER([:,[:space:]]|$)" \
+        etc/{passwd,shadow,group,gshadow,subuid,subgid}{,-} etc/sudoers etc/sudoers.d
+    existing "home/$BUILD_USER"
+}
+
+# A workspace may give keys to a user of its own, but root's come from the build.
+check_no_build_key() {
+    [[ ! -s root/.ssh/authorized_keys ]] || echo /root/.ssh/authorized_keys
+}
+
+check_no_logs() {
+    find var/log -type f -size +0 -printf '/%p\n'
+    existing root/.bash_history
+}
+
+check_no_provisioning_state() {
+    existing var/lib/cloud/{instance,instances/*,data/*,sem/*,seed/*} var/lib/waagent/{*.xml,*.prv,provisioned}
+}
+
+check_no_build_network() {
+    existing etc/netplan/50-cloud-init.yaml etc/network/interfaces.d/50-cloud-init* \
+        etc/systemd/network/10-cloud-init-* var/lib/{dhcp,dhclient}/*.lease*
+}
+
+check_no_proxy() {
+    holding -F "$GATEWAY" etc root
+    [[ ${KEEP_PROXY:-} != true ]] || return 0
+    holding -iE '^[^#]*(https?_proxy=|::proxy +"http|^proxy *=) *"?[^" ]' etc/environment{,.d} \
+        etc/profile.d etc/apt/apt.conf{,.d} etc/{dnf/dnf,tdnf/tdnf}.conf etc/systemd/system{,.conf,.conf.d}
+}
+
+check_hyperv_drivers() {
+    local index driver kernels=(usr/lib/modules/*/modules.dep)
+    ((${#kernels[@]} > 0)) || echo "no kernel is installed"
+    for index in "${kernels[@]}"; do
+        # What a removed kernel leaves behind.
+        [[ -d ${index%/*}/kernel ]] || continue
+        # Azure hands over a machine's first settings on a UDF disc.
+        for driver in hv_vmbus hv_storvsc hv_netvsc udf; do
+            grep -qs "/$driver\.ko" "$index" "${index%.dep}.builtin" || echo "/${index%/*} has no $driver"
+        done
+    done
+}
+
+# A unified kernel image holds its own command line.
+check_serial_console() {
+    local configs=(boot/grub*/grub.cf[g] boot/efi/EFI/*/grub.cf[g] boot/EFI/Linux/*.efi boot/EFI/Linux/*.extra.d/*)
+    grep -qsaE 'console=tty(S|AMA)0' "${configs[@]}" /dev/null ||
+        echo "the kernel's command line names no serial console"
+}
+
+check_provisioning_runs() {
+    if is_provisioned_by_ignition; then
+        [[ -e boot/flatcar/first_boot ]] || echo "Ignition will not run: /boot/flatcar/first_boot is missing"
+        return
+    fi
+    is_enabled cloud-init-local.service || echo "cloud-init is not enabled"
+    existing etc/cloud/cloud-init.disabled
+    # The last file to set the list wins.
+    local sources
+    sources=$(grep -hs '^datasource_list:' etc/cloud/cloud.cfg etc/cloud/cloud.cfg.d/*.cfg | tail -n1)
+    [[ $sources != *'['* || $sources == *Azure* ]] || echo "cloud-init does not look for Azure: $sources"
+}
+
+check_guest_agent_is_enabled() {
+    # There Ignition enables it, on first boot.
+    is_provisioned_by_ignition && [[ -e usr/lib/systemd/system/waagent.service ]] && return
+    is_enabled walinuxagent.service waagent.service || echo "neither walinuxagent nor waagent is enabled"
+}
+
+failures=()
+for check in $(compgen -A function check_); do
+    name=${check#check_}
+    findings=$("$check" 2>&1)
+    if [[ -z $findings ]]; then
+        echo "ok ${name//_/-}"
+    else
+        failures+=("not ok ${name//_/-}: ${findings//$'\n'/, }")
+    fi
+done
+# Last, because a failed step is shown by its last lines.
+if ((${#failures[@]} > 0)); then
+    printf '%s\n' "${failures[@]}"
+    exit 1
+fi
