@@ -3,6 +3,8 @@
 //! `docs/architecture.md` says what each module is for and which may import which.
 
 mod cli;
+mod components;
+mod fetch;
 mod host;
 mod image;
 mod packer;

@@ -1,7 +1,7 @@
 //! The one archive of a stage: its files under their final paths, and its steps.
 
 use super::recipe::Recipe;
-use super::render::packer_file;
+use super::render::{GUEST_GATEWAY_PORT, packer_file};
 use crate::plan::files::LINUX_STAGING;
 use crate::plan::steps::{Action, IMAGE_VERSION, Step};
 use crate::workspace::content::Content;
@@ -35,7 +35,7 @@ impl Bundle {
                 Action::Reboot { .. } => {}
             }
         }
-        bundle.stage("env", 0o644, variables(&shared_variables()));
+        bundle.stage("env", 0o644, variables(&shared_variables(recipe)));
         // Only the last run records, and it may do so before its last stage is unpacked.
         if recipe.is_last() && recipe.stage_names().next() == Some(stage) {
             bundle.stage(
@@ -90,8 +90,12 @@ pub fn step_variables(recipe: &Recipe<'_>, step: &Step) -> BTreeMap<String, Stri
 }
 
 /// For every step, and for the records.
-fn shared_variables() -> BTreeMap<String, String> {
-    BTreeMap::from([("VHD_STAGING".to_owned(), LINUX_STAGING.to_owned())])
+fn shared_variables(recipe: &Recipe<'_>) -> BTreeMap<String, String> {
+    let is_local = recipe.plan.builder.is_local();
+    let gateway = is_local.then(|| format!("http://127.0.0.1:{GUEST_GATEWAY_PORT}"));
+    let mut variables = recipe.plan.network.guest_variables(gateway);
+    variables.insert("VHD_STAGING".to_owned(), LINUX_STAGING.to_owned());
+    variables
 }
 
 pub fn record_variables(recipe: &Recipe<'_>) -> BTreeMap<String, String> {

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod matrix;
 mod name_pattern;
+pub mod network;
 mod select;
 mod settings;
 pub mod stages;
@@ -74,6 +75,7 @@ pub struct Plan {
     #[serde(skip)]
     pub origins: BTreeMap<String, Origin>,
     pub bootstrap_script: Option<Content>,
+    pub network: network::Network,
     pub stages: Vec<Stage>,
     /// Sorted by destination.
     pub files: Vec<File>,
@@ -100,6 +102,7 @@ impl Plan {
             target: target.clone(),
             builder,
             bootstrap_script: bootstrap_script(&scope, &settings, &origins)?,
+            network: network::Network::of(matrix.workspace)?,
             stages: stages::resolve(&matrix.stages, &steps),
             files: files::resolve(&scope)?,
             settings,

@@ -1,6 +1,7 @@
 //! `vhd.toml` as written. The comments on fields are the JSON Schema's descriptions.
 
 use super::condition::When;
+use super::network::NetworkEntry;
 use super::settings::Settings;
 use super::values::{At, Mode, Name, RelativePath, Text, Variable};
 use schemars::JsonSchema;
@@ -39,6 +40,8 @@ pub struct Manifest {
     pub file: Vec<At<FileEntry>>,
     /// What runs in the guest.
     pub step: Vec<At<StepEntry>>,
+    /// Proxy, CAs and mirrors, and the hosts that a local guest may reach.
+    pub network: NetworkEntry,
     /// What to leave out of builtin.
     pub remove: Vec<At<RemoveEntry>>,
 }

@@ -4,6 +4,7 @@ pub mod condition;
 pub mod content;
 pub mod document;
 pub mod manifest;
+pub mod network;
 pub mod settings;
 pub mod tree;
 pub mod values;

@@ -1,0 +1,128 @@
+//! Plain HTTP through the gateway, which is kept in the cache for `--offline`.
+
+use super::wire::{self, Request};
+use super::{Refusal, Shared};
+use crate::components::shown;
+use crate::fetch::{Blob, each_piece, http};
+use anyhow::{Result, bail};
+use std::io::{self, Write};
+use std::net::TcpStream;
+use url::Url;
+
+/// Package managers probe for optional files, so an absence is remembered too.
+const ABSENT: &str = "absent";
+/// Conditions and ranges are not passed on, so that each answer is a whole file.
+const PASSED_ON: [&str; 4] = ["accept", "authorization", "cookie", "user-agent"];
+const PASSED_BACK: [&str; 3] = ["content-type", "last-modified", "www-authenticate"];
+
+pub enum Answer {
+    Cached(Blob),
+    Absent,
+    Fresh(Box<http::Response>),
+}
+
+/// The name of such a file changes with its content.
+fn never_changes(url: &str) -> bool {
+    url.ends_with(".deb") || url.ends_with(".rpm") || url.contains("/by-hash/")
+}
+
+/// What takes a login or a token to get stays out of the cache.
+fn is_public(request: &Request) -> bool {
+    let has_login = request.headers.iter().any(|(name, _)| http::is_login(name));
+    !has_login && shown(&request.target) == request.target
+}
+
+impl Shared {
+    fn admit_url(&self, url: &Url) -> Result<()> {
+        let port = url.port_or_known_default().unwrap_or_default();
+        self.admit(url.host_str().unwrap_or_default(), port)
+    }
+
+    pub(super) fn answer(&self, request: &Request) -> Result<Answer> {
+        let (fetcher, url) = (&self.fetcher, &request.target);
+        let source = fetcher.network.mirrored(url);
+        self.admit_url(&Url::parse(&source)?)?;
+        if fetcher.offline || never_changes(url) {
+            match fetcher.store.recall(url)?.as_deref() {
+                Some(ABSENT) if fetcher.offline => return Ok(Answer::Absent),
+                Some(ABSENT) | None => {}
+                Some(sha256) => {
+                    if let Some(blob) = fetcher.cached(sha256)? {
+                        return Ok(Answer::Cached(blob));
+                    }
+                }
+            }
+        }
+        if let Err(error) = fetcher.require_online() {
+            bail!(Refusal(format!("{}: {error}", shown(url))));
+        }
+        let headers = request
+            .headers
+            .iter()
+            .map(|(name, value)| (&**name, &**value));
+        let headers: Vec<_> = headers
+            .filter(|(name, _)| PASSED_ON.contains(name))
+            .collect();
+        let response = http::retrying(|| {
+            let client = &fetcher.client;
+            let response = client.get_checked(&source, &headers, |hop| self.admit_url(hop))?;
+            match response.status().is_server_error() {
+                true => http::successful(response),
+                false => Ok(response),
+            }
+        })?;
+        if response.status() == 404 && is_public(request) {
+            fetcher.store.remember(url, ABSENT)?;
+        }
+        Ok(Answer::Fresh(Box::new(response)))
+    }
+
+    pub(super) fn send(&self, request: &Request, answer: Answer, guest: &TcpStream) -> Result<()> {
+        match answer {
+            Answer::Absent => wire::send_error(guest, request, 404, "Not Found"),
+            Answer::Fresh(response) => self.pass_on(request, *response, guest),
+            Answer::Cached(blob) => {
+                wire::send_head(guest, "200 OK", Some(blob.size), "")?;
+                if request.wants_body() {
+                    io::copy(&mut fs_err::File::open(blob.path)?, &mut &*guest)?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// The last piece is held back until the file is in the cache, since a build may end
+    /// as soon as the guest has it.
+    fn pass_on(&self, request: &Request, from: http::Response, mut to: &TcpStream) -> Result<()> {
+        let length = from.body().content_length();
+        let line = |name| Some(format!("{name}: {}\r\n", http::header(&from, name)?));
+        let headers: String = PASSED_BACK.into_iter().filter_map(line).collect();
+        wire::send_head(to, &from.status().to_string(), length, &headers)?;
+        if !request.wants_body() {
+            return Ok(());
+        }
+        let store = &self.fetcher.store;
+        let is_kept = from.status() == 200 && is_public(request);
+        let mut incoming = is_kept.then(|| store.incoming()).transpose()?;
+        let (mut received, mut last_piece) = (0, Vec::new());
+        each_piece(from, |piece| {
+            if let Some(incoming) = &mut incoming {
+                incoming.write_all(piece)?;
+            }
+            received += piece.len() as u64;
+            match length {
+                Some(length) if received == length => last_piece = piece.to_vec(),
+                Some(_) => to.write_all(piece)?,
+                None => wire::send_chunk(to, piece)?,
+            }
+            Ok(())
+        })?;
+        if let Some(incoming) = incoming {
+            store.remember(&request.target, &incoming.keep(None)?.sha256)?;
+        }
+        match length {
+            Some(_) => Ok(to.write_all(&last_piece)?),
+            None => wire::send_chunk(to, &[]),
+        }
+    }
+}

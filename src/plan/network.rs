@@ -1,0 +1,189 @@
+//! The `[network]` tables of a workspace, checked and merged.
+
+use crate::report::Problem;
+use crate::workspace::Workspace;
+use crate::workspace::content::Reading;
+use crate::workspace::network::Kept;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use url::Url;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Network {
+    /// What may be reached does not change what is built, so it is not in the fingerprint.
+    #[serde(skip)]
+    allow: BTreeSet<String>,
+    #[serde(skip)]
+    deny: BTreeSet<String>,
+    pub proxy: Option<String>,
+    pub no_proxy: Vec<String>,
+    /// One PEM block each.
+    pub ca_certificates: Vec<String>,
+    /// Neither side ends in `/`.
+    pub mirrors: BTreeMap<String, String>,
+    pub keep: Vec<Kept>,
+}
+
+impl Network {
+    pub fn of(workspace: &Workspace) -> Result<Self> {
+        let mut network = Self::default();
+        for document in &workspace.documents {
+            let entry = &document.manifest.network;
+            for (written, known) in [
+                (&entry.allow, &mut network.allow),
+                (&entry.deny, &mut network.deny),
+            ] {
+                for host in written {
+                    known.insert(host_pattern(host).map_err(|p| p.at(&document.origin(host)))?);
+                }
+            }
+            if let Some(proxy) = &entry.proxy {
+                network.proxy = Some(proxy_url(proxy).map_err(|p| p.at(&document.origin(proxy)))?);
+            }
+            for path in &entry.ca_certificates {
+                let origin = document.origin(path);
+                let content = workspace.content(&path.0, Reading::Script)?;
+                let content = content.ok_or_else(|| workspace.missing(&path.0, &origin))?;
+                let found = certificates(content.text().unwrap_or_default());
+                network
+                    .ca_certificates
+                    .extend(found.map_err(|p| p.at(&origin))?);
+            }
+            for (from, to) in &entry.mirrors {
+                let (from, to) = mirror(from, to).map_err(|p| p.at(&document.origin(to)))?;
+                network.mirrors.insert(from, to);
+            }
+            network.no_proxy.extend(entry.no_proxy.iter().cloned());
+            network.keep.extend(&entry.keep);
+        }
+        Ok(network)
+    }
+
+    /// The proxy as variables of each step, so that no file on the image has to name it.
+    /// A local guest has the `gateway`, and the host deals with the company's proxy.
+    pub fn guest_variables(&self, gateway: Option<String>) -> BTreeMap<String, String> {
+        let mut direct = vec!["localhost", "127.0.0.1"];
+        if gateway.is_none() {
+            direct.extend(["169.254.169.254", "168.63.129.16"]);
+            direct.extend(self.no_proxy.iter().map(String::as_str));
+        }
+        let Some(proxy) = gateway.or_else(|| self.proxy.clone()) else {
+            return BTreeMap::new();
+        };
+        [
+            ("http_proxy", proxy.clone()),
+            ("https_proxy", proxy),
+            ("no_proxy", direct.join(",")),
+        ]
+        .into_iter()
+        .flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.into(), value)])
+        .collect()
+    }
+
+    /// Where a URL or an image is really taken from. The longest prefix wins.
+    pub fn mirrored(&self, source: &str) -> String {
+        let replaced = self.mirrors.iter().rev().find_map(|(from, to)| {
+            let rest = source.strip_prefix(from)?;
+            let ends_a_part = rest.is_empty() || rest.starts_with('/');
+            ends_a_part.then(|| format!("{to}{rest}"))
+        });
+        replaced.unwrap_or_else(|| source.to_owned())
+    }
+
+    /// A mirror's host needs no entry of its own.
+    pub fn allows(&self, host: &str, port: u16) -> bool {
+        let host = host.trim_end_matches('.').to_lowercase();
+        let covers = |pattern: &String| {
+            let name = match pattern.rsplit_once(':').filter(|_| !pattern.ends_with(']')) {
+                Some((name, wanted)) if wanted.parse() == Ok(port) => name,
+                None if matches!(port, 80 | 443) => pattern,
+                _ => return false,
+            };
+            match name.strip_prefix('*') {
+                Some(domain) => host.ends_with(domain),
+                None => host == name,
+            }
+        };
+        let is_mirror = self.mirrors.values().any(|mirror| {
+            with_scheme(mirror).is_ok_and(|url| {
+                url.host_str() == Some(&host) && url.port_or_known_default() == Some(port)
+            })
+        });
+        (is_mirror || self.allow.iter().any(covers)) && !self.deny.iter().any(covers)
+    }
+}
+
+fn with_scheme(text: &str) -> Result<Url, url::ParseError> {
+    match text.contains("://") {
+        true => Url::parse(text),
+        false => Url::parse(&format!("https://{text}")),
+    }
+}
+
+fn host_pattern(text: &str) -> Result<String, Problem> {
+    let name = text.strip_prefix("*.").unwrap_or(text);
+    if name.contains(['/', '@', '*', '?', '#']) || with_scheme(name).is_err() {
+        return Err(Problem::new(format!("`{text}` is not a host"))
+            .help("write `HOST`, `HOST:PORT` or `*.DOMAIN`"));
+    }
+    Ok(text.to_lowercase())
+}
+
+fn without_login(url: &Url, help: &str) -> Result<(), Problem> {
+    match url.password() {
+        None if url.username().is_empty() => Ok(()),
+        password => {
+            crate::report::redact::register(password.unwrap_or(url.username()));
+            Err(Problem::new("a login here would be recorded with every build").help(help))
+        }
+    }
+}
+
+fn proxy_url(text: &str) -> Result<String, Problem> {
+    let url = Url::parse(text).ok().filter(|url| url.scheme() == "http");
+    let url = url.ok_or_else(|| Problem::new("a proxy is written `http://HOST:PORT`"))?;
+    without_login(
+        &url,
+        "put it in the variables `http_proxy` and `https_proxy`",
+    )?;
+    let port = url.port_or_known_default().unwrap_or_default();
+    Ok(format!(
+        "http://{}:{port}",
+        url.host_str().unwrap_or_default()
+    ))
+}
+
+fn mirror(from: &str, to: &str) -> Result<(String, String), Problem> {
+    for side in [from, to] {
+        let url = with_scheme(side).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.query().is_none()
+                && !side.contains(char::is_whitespace)
+        });
+        let url = url.ok_or_else(|| {
+            Problem::new("a mirror is the start of a URL or of an image's name, without a query")
+        })?;
+        without_login(&url, "log in to a registry with `docker login`")?;
+    }
+    if from.contains("://") != to.contains("://") {
+        return Err(Problem::new(format!("`{to}` cannot stand in for `{from}`"))
+            .help("give both a scheme for downloads, and neither for images"));
+    }
+    let trimmed = |side: &str| side.trim_end_matches('/').to_owned();
+    Ok((trimmed(from), trimmed(to)))
+}
+
+fn certificates(text: &str) -> Result<Vec<String>, Problem> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let bodies = text.split(BEGIN).skip(1);
+    let blocks =
+        bodies.filter_map(|rest| Some(format!("{BEGIN}{}{END}\n", rest.split_once(END)?.0)));
+    let blocks: Vec<String> = blocks.collect();
+    if blocks.is_empty() {
+        return Err(Problem::new("this file holds no PEM certificate")
+            .help("convert a DER file with `openssl x509 -inform der`"));
+    }
+    Ok(blocks)
+}
