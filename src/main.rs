@@ -10,6 +10,7 @@ mod image;
 mod packer;
 mod plan;
 mod report;
+mod triage;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

@@ -7,6 +7,7 @@ mod matrix;
 mod plan;
 mod render;
 mod schema;
+mod triage;
 
 use crate::plan::matrix::Matrix;
 use crate::report::{self, Problem};
@@ -43,6 +44,7 @@ enum Command {
     Matrix(matrix::Args),
     Plan(plan::Args),
     Render(render::Args),
+    Triage(triage::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -54,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Matrix(args) => matrix::run(&args, &directory),
         Command::Plan(args) => plan::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
+        Command::Triage(args) => triage::run(&args, &directory),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

@@ -1,0 +1,107 @@
+//! Finds the part of a log in which a failure can have its cause.
+//!
+//! What came before the build last moved on was recovered from, and what came after it began
+//! to clean up is a consequence.
+
+use super::log::Line;
+use super::signatures::Stage;
+use crate::report::pattern;
+use regex::Regex;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy)]
+enum Event {
+    /// The build moved on. The pattern's group names the step.
+    Entered(Stage),
+    /// Something else began or ended well.
+    MovedOn,
+    Succeeded,
+    Retried,
+    CleanUp,
+    /// Says that it failed, and perhaps why.
+    Verdict,
+    /// Nothing more is said about the failure.
+    Closed,
+}
+
+#[rustfmt::skip]
+const EVENTS: [(Event, &str); 13] = [
+    (Event::Entered(Stage::Auth), r"^(?:Running builder|Getting tokens using|Creating Azure Resource Manager)"),
+    (Event::Entered(Stage::Deploy), r"^(?:Creating resource group|Using existing resource group|(?:Validating|Deploying) deployment template|Starting VM)"),
+    (Event::Entered(Stage::Connect), r"^(?:Getting the VM's IP address|Waiting for (?:SSH|WinRM) to become)"),
+    (Event::Entered(Stage::Provision), r"^(?:vhd-begin (.+)|Provisioning with [^:]*(?:: (.+))?|Connected to (?:SSH|WinRM)|Restarting Machine|Machine successfully restarted)"),
+    (Event::Entered(Stage::Capture), r"^(?:Querying the machine's|Powering off machine|Generalizing machine|Capturing image|Gracefully halting)"),
+    (Event::Entered(Stage::Publish), r"^Publishing to (?:Shared Image|Azure Compute) Gallery"),
+    (Event::Succeeded, r"^(?:Build '[^']+' finished|==> Builds finished\. The artifacts)"),
+    (Event::Retried, r"^##\[warning\]RetryHelper encountered task failure"),
+    (Event::MovedOn, r"^(?:##\[section\](?:Starting|Finishing):|Installed plugin )"),
+    (Event::CleanUp, r"^(?:Provisioning step had errors|Deleting (?:individual resources|Virtual Machine deployment|the temporary|output directory)|Removing the created Deployment|Cleanup requested|Cancelling build after)"),
+    (Event::Verdict, r"^(?:Build '[^']+' errored|Cleanly cancelled builds|##\[error\])"),
+    (Event::Closed, r"^==> (?:Wait completed|Some builds didn't complete)"),
+    (Event::Closed, r"^==> Builds finished but no artifacts"),
+];
+
+static PATTERNS: LazyLock<Vec<(Event, Regex)>> = LazyLock::new(|| {
+    EVENTS
+        .map(|(event, source)| (event, pattern(source)))
+        .into()
+});
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Running,
+    CleaningUp,
+    Judged,
+    Closed,
+}
+
+#[derive(Default)]
+pub(super) struct Scene<'a> {
+    pub stage: Option<Stage>,
+    pub step: Option<String>,
+    /// What the last step printed.
+    pub output: Vec<&'a Line>,
+    /// What Packer or the agent then said of it.
+    pub verdict: Vec<&'a Line>,
+    state: State,
+}
+
+impl<'a> Scene<'a> {
+    pub fn find(lines: &'a [Line]) -> Self {
+        let mut scene = Self::default();
+        for line in lines {
+            scene.advance(line);
+        }
+        scene
+    }
+
+    fn advance(&mut self, line: &'a Line) {
+        let event = PATTERNS
+            .iter()
+            .find(|(_, regex)| regex.is_match(&line.text));
+        match (event, self.state) {
+            (Some((Event::Entered(stage), regex)), _) => {
+                let found = regex.captures(&line.text);
+                let step = found.and_then(|found| found.iter().skip(1).flatten().next());
+                *self = Self {
+                    stage: Some(*stage),
+                    step: step.map(|name| name.as_str().trim_start_matches("step:").to_owned()),
+                    ..Self::default()
+                };
+            }
+            (Some((Event::Succeeded | Event::Retried, _)), _)
+            | (Some((Event::MovedOn, _)), State::Running) => *self = Self::default(),
+            (Some((Event::MovedOn | Event::Closed, _)), _) => self.state = State::Closed,
+            (Some((Event::CleanUp, _)), State::Running) => self.state = State::CleaningUp,
+            (Some((Event::Verdict, _)), State::Running | State::CleaningUp)
+            | (Some((Event::Verdict, _)) | None, State::Judged) => {
+                self.state = State::Judged;
+                self.verdict.push(line);
+            }
+            (Some((Event::CleanUp, _)), State::Judged) => self.state = State::Closed,
+            (None, State::Running) => self.output.push(line),
+            (_, State::CleaningUp | State::Closed) => {}
+        }
+    }
+}
