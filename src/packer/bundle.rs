@@ -107,7 +107,7 @@ pub fn record_variables(recipe: &Recipe<'_>) -> BTreeMap<String, String> {
 }
 
 /// Each `NAME=value` ends in NUL, so that no value needs quoting.
-fn variables(variables: &BTreeMap<String, String>) -> Content {
+pub fn variables(variables: &BTreeMap<String, String>) -> Content {
     let pairs = variables
         .iter()
         .map(|(name, value)| format!("{name}={value}\0"));

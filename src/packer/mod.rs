@@ -3,3 +3,4 @@
 pub mod bundle;
 pub mod recipe;
 pub mod render;
+pub mod windows;

@@ -2,7 +2,8 @@
 
 use super::bundle::Bundle;
 use super::recipe::Recipe;
-use crate::plan::files::LINUX_STAGING;
+use crate::plan::files::{LINUX_STAGING, WINDOWS_STAGING};
+use crate::workspace::manifest::Family;
 use anyhow::{Context, Result};
 use handlebars::Handlebars;
 use include_dir::{Dir, include_dir};
@@ -29,13 +30,14 @@ pub fn packer_file(path: &str) -> Result<&'static str> {
 
 pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
     let plan = recipe.plan;
-    let mut archives = Vec::new();
-    for stage in recipe.stage_names() {
-        let name = format!("vhd-{stage}.tar");
-        Bundle::for_linux(recipe, stage)?.write_tar(&folder.join(&name))?;
-        archives.push(name);
-    }
-    fs_err::write(folder.join("run.sh"), packer_file("guest/linux/run.sh")?)?;
+    let (family, staging, archives) = match plan.target.family {
+        Family::Linux => ("linux", LINUX_STAGING, write_payload(recipe, folder)?),
+        Family::Windows => (
+            "windows",
+            WINDOWS_STAGING,
+            super::windows::write_payload(recipe, folder)?,
+        ),
+    };
 
     let builder = plan.builder.to_string();
     let values = json!({
@@ -45,19 +47,31 @@ pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
         "gateway_port": GUEST_GATEWAY_PORT,
         "disk_gb": plan.settings.disk_gb(),
         "memory_mb": plan.settings.local.memory_mb.map_or(2048, u16::from),
-        "staging": LINUX_STAGING,
+        "staging": staging,
         "archives": archives,
         "secrets": recipe.secrets(),
         "segments": recipe.segments(),
     });
     for (template, file) in [
         (format!("source/{builder}"), "source.pkr.hcl"),
-        ("build/linux".to_owned(), "build.pkr.hcl"),
+        (format!("build/{family}"), "build.pkr.hcl"),
         ("plugins".to_owned(), PLUGINS_FILE),
     ] {
         fs_err::write(folder.join(file), fill(&template, &values)?)?;
     }
     Ok(())
+}
+
+/// Writes Linux's archives and runner, and gives the archives' names.
+fn write_payload(recipe: &Recipe<'_>, folder: &Path) -> Result<Vec<String>> {
+    let mut archives = Vec::new();
+    for stage in recipe.stage_names() {
+        let name = format!("vhd-{stage}.tar");
+        Bundle::for_linux(recipe, stage)?.write_tar(&folder.join(&name))?;
+        archives.push(name);
+    }
+    fs_err::write(folder.join("run.sh"), packer_file("guest/linux/run.sh")?)?;
+    Ok(archives)
 }
 
 /// Every `{{value}}` is escaped for the inside of an HCL string.

@@ -10,6 +10,7 @@ pub mod stages;
 mod step_order;
 pub mod steps;
 pub mod target;
+mod windows;
 
 use crate::host::digest;
 use crate::report::{Origin, Problem};
@@ -76,6 +77,7 @@ pub struct Plan {
     pub origins: BTreeMap<String, Origin>,
     pub bootstrap_script: Option<Content>,
     pub network: network::Network,
+    pub windows: Option<windows::Windows>,
     pub stages: Vec<Stage>,
     /// Sorted by destination.
     pub files: Vec<File>,
@@ -103,12 +105,14 @@ impl Plan {
             builder,
             bootstrap_script: bootstrap_script(&scope, &settings, &origins)?,
             network: network::Network::of(matrix.workspace)?,
+            windows: windows::resolve(matrix.workspace, target, &settings, &origins)?,
             stages: stages::resolve(&matrix.stages, &steps),
             files: files::resolve(&scope)?,
             settings,
             origins,
             steps,
         };
+        windows::check_paths(&plan.files)?;
         Ok(plan)
     }
 

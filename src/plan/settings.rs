@@ -45,6 +45,7 @@ pub fn resolve(
         expand(key, value, &sku)?;
     }
     settings.definition.get_or_insert(sku);
+    super::windows::apply_base(workspace, target, &mut settings, &mut origins)?;
     complete_base(&mut settings, target, &origins)?;
     Ok((settings, origins))
 }

@@ -8,6 +8,7 @@ pub mod network;
 pub mod settings;
 pub mod tree;
 pub mod values;
+pub mod windows_settings;
 
 use crate::report::{Origin, Problem};
 use anyhow::Result;

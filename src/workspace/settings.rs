@@ -21,6 +21,8 @@ pub struct Settings {
     pub env: BTreeMap<Variable, Text>,
     /// Windows only: `BUILD.UBR` after patching. By default, that of the base.
     pub patch_level: Option<String>,
+    /// Windows only: a `windows_settings.json`, with bases, patches and registry values by SKU.
+    pub windows_settings: Option<RelativePath>,
     /// The marketplace image that builds on Azure start from.
     pub base: Base,
     /// What builds on this machine start from and run with.

@@ -1,0 +1,157 @@
+# Runs the operations that it is given, in order. Build time only, elevated.
+# Lines that start with `vhd-begin` and `vhd-sealed` tell the host how far it has come.
+Set-StrictMode -Version 3
+$ErrorActionPreference = 'Stop'
+$ProgressPreference = 'SilentlyContinue'
+
+$Staging = $PSScriptRoot
+$Drive = "$env:SystemDrive/"
+$SetupMinutes = 15
+$Secrets = @{}
+
+function Read-Staged([string] $Name) {
+    $path = Join-Path $Staging $Name
+    if (Test-Path -LiteralPath $path) { return [IO.File]::ReadAllText($path) }
+    ''
+}
+
+function Write-Staged([string] $Name, [string] $Text) {
+    [IO.File]::WriteAllText((Join-Path $Staging $Name), $Text)
+}
+
+# Secrets leave their files before any step starts. Deleting alone would keep the blocks.
+function Receive-Secrets {
+    foreach ($file in Get-ChildItem -LiteralPath $Staging -Filter 'secret-*' -File) {
+        $name = $file.Name.Substring('secret-'.Length)
+        $bytes = [Convert]::FromBase64String((Read-Staged $file.Name).Split(':')[1])
+        $stream = $file.OpenWrite()
+        $stream.Write([byte[]]::new($file.Length), 0, $file.Length)
+        $stream.Flush($true)
+        $stream.Dispose()
+        $file.Delete()
+        if ($bytes.Length -eq 0) { throw "the secret $name is empty" }
+        $Secrets[$name] = [Text.Encoding]::UTF8.GetString($bytes)
+    }
+}
+
+function Get-BootTime {
+    "$((Get-CimInstance Win32_OperatingSystem).LastBootUpTime.Ticks)"
+}
+
+# Packer runs a segment again if it loses the connection, and does not check that a restart happened.
+function Start-Segment([int] $Index) {
+    $expected = if ($Index -eq 0) { '' } else { "$($Index - 1)" }
+    if ((Read-Staged 'finished') -ne $expected) {
+        throw 'the connection was lost before the last step finished'
+    }
+    $oldBoot = Read-Staged 'old-boot'
+    if ($oldBoot) {
+        if ($oldBoot -eq (Get-BootTime)) { throw 'the guest has not restarted' }
+        Remove-Item -LiteralPath (Join-Path $Staging 'old-boot')
+    }
+    $null = [IO.Directory]::CreateDirectory((Join-Path $Staging 'out'))
+    Write-Staged 'finished' 'none'
+}
+
+# WinRM answers before Windows Setup has ended.
+function Wait-Setup {
+    $key = 'HKLM:\SOFTWARE\Microsoft\Windows\CurrentVersion\Setup\State'
+    $deadline = (Get-Date).AddMinutes($SetupMinutes)
+    while ((Get-ItemProperty -LiteralPath $key).ImageState -ne 'IMAGE_STATE_COMPLETE') {
+        if ((Get-Date) -gt $deadline) { throw "Windows Setup did not finish in $SetupMinutes minutes" }
+        Start-Sleep -Seconds 5
+    }
+}
+
+function Expand-Stage([string] $Stage) {
+    Add-Type -AssemblyName System.IO.Compression.FileSystem
+    $path = Join-Path $Staging "vhd-$Stage.zip"
+    $archive = [IO.Compression.ZipFile]::OpenRead($path)
+    foreach ($entry in $archive.Entries) {
+        $file = [IO.FileInfo]::new($Drive + $entry.FullName)
+        $file.Directory.Create()
+        [IO.Compression.ZipFileExtensions]::ExtractToFile($entry, $file.FullName, $true)
+    }
+    $archive.Dispose()
+    Remove-Item -LiteralPath $path
+}
+
+# Each script has a process of its own, so that nothing it sets reaches the next.
+function Invoke-Script([string] $Folder) {
+    $start = [Diagnostics.ProcessStartInfo]::new('powershell.exe')
+    $start.Arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}" "{1}"' -f
+        (Join-Path $Staging 'step.ps1'), (Join-Path $Staging "$Folder/script.ps1")
+    $start.UseShellExecute = $false
+    $start.WorkingDirectory = $Drive
+    $start.EnvironmentVariables['VHD_STAGING'] = $Staging
+    foreach ($pair in (Read-Staged "$Folder/env").Split([char] 0) | Where-Object { $_ }) {
+        $name, $value = $pair -split '=', 2
+        $start.EnvironmentVariables[$name] = $value
+    }
+    foreach ($name in -split (Read-Staged "$Folder/secrets")) {
+        if (-not (Read-Staged 'first-secret')) {
+            Write-Staged 'first-secret' ([DateTime]::UtcNow.AddSeconds(-2).Ticks)
+        }
+        $start.EnvironmentVariables[$name] = $Secrets[$name]
+    }
+    $minutes = [double] (Read-Staged "$Folder/minutes")
+    $limit = if ($minutes -gt 0) { [Math]::Min($minutes * 60000, [int]::MaxValue) } else { -1 }
+    $process = [Diagnostics.Process]::Start($start)
+    if (-not $process.WaitForExit([int] $limit)) {
+        taskkill.exe /T /F /PID $process.Id
+        throw "timed out after $minutes minutes"
+    }
+    if ($process.ExitCode -ne 0) { throw "exited with status $($process.ExitCode)" }
+}
+
+# WinRM downloads a missing file as an empty one, so it must fail here.
+function Copy-Download([string] $Step) {
+    $path = (Read-Staged "steps/$Step/path") -replace '^C:', $env:SystemDrive
+    [IO.File]::Copy($path, (Join-Path $Staging "out/step-$Step"), $true)
+}
+
+function Test-RestartPending {
+    $keys = 'Component Based Servicing\RebootPending', 'WindowsUpdate\Auto Update\RebootRequired'
+    [bool] ($keys | Where-Object {
+            Test-Path -LiteralPath "HKLM:\SOFTWARE\Microsoft\Windows\CurrentVersion\$_"
+        })
+}
+
+# Packer restarts the guest if this file exists.
+function Request-Restart {
+    Write-Staged 'old-boot' (Get-BootTime)
+}
+
+function Complete-Image {
+    $since = Read-Staged 'first-secret'
+    if ($since) {
+        & (Join-Path $Staging 'search.ps1') -Secrets $Secrets -Since ([DateTime]::new([long] $since, 'Utc'))
+    }
+    Remove-Item -LiteralPath $Staging -Recurse -Force
+    Write-Host 'vhd-sealed'
+}
+
+try {
+    Receive-Secrets
+    foreach ($operation in $args) {
+        $verb, $name = $operation -split ':', 2
+        if ($verb -ne 'begin') { Write-Host "`nvhd-begin $operation" }
+        switch ($verb) {
+            'begin' { Start-Segment $name; $segment = $name }
+            'boot' { Wait-Setup }
+            'unpack' { Expand-Stage $name }
+            'step' { Invoke-Script "steps/$name" }
+            'download' { Copy-Download $name }
+            'reboot' { Request-Restart }
+            'reboot-if-required' { if (Test-RestartPending) { Request-Restart } }
+            'record' { Invoke-Script 'record' }
+            'seal' { Complete-Image }
+            default { throw "unknown operation $operation" }
+        }
+    }
+    if (Test-Path -LiteralPath $Staging) { Write-Staged 'finished' $segment }
+} catch {
+    Write-Host "`n$_"
+    exit 1
+}
+exit 0

@@ -1,0 +1,95 @@
+//! The Windows half of a rendering: a zip for each stage, and the runner.
+
+use super::bundle::{record_variables, step_variables, variables};
+use super::recipe::Recipe;
+use super::render::packer_file;
+use crate::plan::files::WINDOWS_STAGING;
+use crate::plan::steps::Action;
+use crate::workspace::content::Content;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipWriter};
+
+/// What the runner loads once the first archive is unpacked.
+const RUNNER_PARTS: [&str; 2] = ["step.ps1", "search.ps1"];
+
+/// Writes the archives and the runner, and gives the archives' names.
+pub fn write_payload(recipe: &Recipe<'_>, folder: &Path) -> Result<Vec<String>> {
+    let mut archives = Vec::new();
+    for stage in recipe.stage_names() {
+        let name = format!("vhd-{stage}.zip");
+        let file = BufWriter::new(fs_err::File::create(folder.join(&name))?);
+        write_zip(&entries(recipe, stage)?, file)?;
+        archives.push(name);
+    }
+    let runner = packer_file("guest/windows/run.ps1")?;
+    fs_err::write(folder.join("run.ps1"), runner)?;
+    Ok(archives)
+}
+
+/// Equal entries give equal bytes.
+pub fn write_zip(entries: &BTreeMap<String, Content>, to: impl Write + Seek) -> Result<()> {
+    let mut archive = ZipWriter::new(to);
+    for (name, content) in entries {
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Deflated)
+            .last_modified_time(DateTime::DEFAULT)
+            .large_file(content.size >= i32::MAX as u64);
+        archive.start_file(name, options)?;
+        content.with_reader(|bytes| Ok(std::io::copy(bytes, &mut archive).map(drop)?))?;
+    }
+    Ok(archive.finish()?.flush()?)
+}
+
+/// By path below `C:/`.
+fn entries(recipe: &Recipe<'_>, stage: &str) -> Result<BTreeMap<String, Content>> {
+    let plan = recipe.plan;
+    let mut entries = BTreeMap::new();
+    let mut add = |path: &str, content| {
+        entries.insert(path.trim_start_matches("C:/").to_owned(), content);
+    };
+    for file in plan.files.iter().filter(|file| file.stage == stage) {
+        let content = file.content.clone();
+        let content = content.with_context(|| format!("`{}` was not generated", file.from))?;
+        add(&file.to, content);
+    }
+    let mut set_aside = |path: &str, content| add(&format!("{WINDOWS_STAGING}/{path}"), content);
+    for step in plan.steps.iter().filter(|step| step.stage == stage) {
+        let mut add = |name, content| set_aside(&format!("steps/{}/{name}", step.name), content);
+        match &step.action {
+            Action::Script { content, .. } => {
+                let text = content.text().context("a step's script is not text")?;
+                let minutes = step.timeout_minutes.unwrap_or(0);
+                add("script.ps1", script(text));
+                let mut env = plan.network.guest_variables(None);
+                env.extend(step_variables(recipe, step));
+                add("env", variables(&env));
+                add("secrets", Content::new(step.secrets.join(" ")));
+                add("minutes", Content::new(minutes.to_string()));
+            }
+            Action::Download(download) => add("path", Content::new(&download.from)),
+            Action::Reboot { .. } => {}
+        }
+    }
+    if recipe.stage_names().next() == Some(stage) {
+        for name in RUNNER_PARTS {
+            set_aside(name, script(packer_file(&format!("guest/windows/{name}"))?));
+        }
+        let record = packer_file("guest/windows/record.ps1")?;
+        set_aside("record/script.ps1", script(record));
+        set_aside("record/env", variables(&record_variables(recipe)));
+        let settings = serde_json::to_vec(&plan.windows)?;
+        set_aside("windows.json", Content::new(settings));
+        let network = serde_json::to_vec(&plan.network)?;
+        set_aside("network.json", Content::new(network));
+    }
+    Ok(entries)
+}
+
+/// Without a byte order mark, Windows PowerShell reads a script in the system's code page.
+fn script(text: &str) -> Content {
+    Content::new(format!("\u{feff}{text}"))
+}
