@@ -43,6 +43,7 @@ pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
     let values = json!({
         "target": plan.target,
         "builder": { &builder: true },
+        "azure": super::azure_source::prepare(recipe, folder)?,
         "user": BUILD_USER,
         "gateway_port": GUEST_GATEWAY_PORT,
         "disk_gb": plan.settings.disk_gb(),

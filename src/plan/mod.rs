@@ -1,5 +1,7 @@
 //! Resolves a workspace into plans. A plan is a value, made without network, clock or subprocess.
 
+pub mod azure;
+pub mod azure_names;
 pub mod files;
 pub mod matrix;
 mod name_pattern;
@@ -76,6 +78,7 @@ pub struct Plan {
     #[serde(skip)]
     pub origins: BTreeMap<String, Origin>,
     pub bootstrap_script: Option<Content>,
+    pub custom_data: Option<Content>,
     pub network: network::Network,
     pub windows: Option<windows::Windows>,
     pub stages: Vec<Stage>,
@@ -100,12 +103,13 @@ impl Plan {
         };
         let (settings, origins) = settings::resolve(matrix.workspace, target, builder)?;
         let steps = steps::resolve(&scope, &settings, options)?;
-        let plan = Self {
+        let mut plan = Self {
             target: target.clone(),
             builder,
             bootstrap_script: bootstrap_script(&scope, &settings, &origins)?,
             network: network::Network::of(matrix.workspace)?,
             windows: windows::resolve(matrix.workspace, target, &settings, &origins)?,
+            custom_data: None,
             stages: stages::resolve(&matrix.stages, &steps),
             files: files::resolve(&scope)?,
             settings,
@@ -113,6 +117,7 @@ impl Plan {
             steps,
         };
         windows::check_paths(&plan.files)?;
+        azure::complete(&mut plan, matrix.workspace)?;
         Ok(plan)
     }
 
@@ -142,7 +147,8 @@ impl Plan {
         let local = &self.settings.local;
         let has_image = local.image.path.is_some() || local.image.url.is_some();
         if self.builder == Builder::Azure {
-            return match self.settings.base.sku {
+            let base = self.settings.base.sku.as_ref();
+            return match base.or(self.settings.azure.base_image_id.as_ref()) {
                 Some(_) => Ok(()),
                 None => refuse("it has no marketplace image", "set `base` in a `[[set]]`"),
             };

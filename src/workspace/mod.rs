@@ -1,5 +1,6 @@
 //! A workspace as written: its manifests, and the files that they name.
 
+pub mod azure;
 pub mod condition;
 pub mod content;
 pub mod document;

@@ -1,5 +1,6 @@
 //! What `[[set]]` can say about a target. Each rule and the merged result have this one shape.
 
+use super::azure::Azure;
 use super::values::{RelativePath, Text, Variable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Settings {
     pub base: Base,
     /// What builds on this machine start from and run with.
     pub local: Local,
+    /// How builds on Azure run, and where their images go.
+    pub azure: Azure,
 }
 
 impl Settings {
