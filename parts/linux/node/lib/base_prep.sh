@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# The first phase of provisioning. Runs on a node, or in a bake.
+# What it writes may be captured and used weeks later, so it reads only the config's `base`.
+
+# shellcheck source-path=SCRIPTDIR
+source "${BASH_SOURCE[0]%/*}/common.sh"
+
+basePrep() {
+    local settings
+    mapfile -t settings < <(jq -r '.base | .kubernetes_version, .network_plugin,
+        (.trusted_cas | length), (.registry_mirrors | to_entries[] | "\(.key) \(.value)")' "$NODE_CONFIG")
+    select_kubelet "${settings[0]}"
+    prepare_network "${settings[1]}"
+    trust_certificates "${settings[2]}"
+    configure_mirrors "${settings[@]:3}"
+    configure_containerd "${settings[1]}"
+    run_hooks base-prep.d
+}
+
+# newest_matching VERSION PREFIX: `1.34` takes the highest 1.34.x, and `1.34.1` never takes 1.34.10.
+newest_matching() {
+    local path
+    for path in "$2"{,v}"$1"{,[.-]*}; do
+        [[ ! -f $path ]] || echo "$path"
+    done | sort -V | tail -n 1
+}
+
+select_kubelet() {
+    local version=$1 name program extension cached
+    for name in kubelet kubectl; do
+        program=$(newest_matching "$version" "$ROOT/opt/bin/$name-")
+        if [[ -z $program ]]; then
+            extension=$(newest_matching "$version" "$ROOT/opt/$name/downloads/$name-")
+            [[ $extension != *.raw ]] || { merge_extension "$name" "$extension" && program=/usr/bin/$name; }
+        fi
+        if [[ -n $program ]]; then
+            mkdir -p "$ROOT/opt/bin"
+            ln -sfn "$program" "$ROOT/opt/bin/$name"
+        elif [[ $name == kubelet ]]; then
+            cached=$(compgen -G "$ROOT/opt/bin/kubelet-*" || compgen -G "$ROOT/opt/kubelet/downloads/*" || echo none)
+            fail "$ERR_KUBELET_MISSING" "the image has no kubelet $version; it has: ${cached//$'\n'/ }"
+        fi
+    done
+}
+
+merge_extension() {
+    mkdir -p "$ROOT/etc/extensions"
+    ln -sfn "$2" "$ROOT/etc/extensions/$1.raw"
+    systemd-sysext refresh || fail "$ERR_KUBELET_MISSING" "cannot merge the system extension $2"
+}
+
+prepare_network() {
+    local plugin
+    # A bake in a container runs on its host's kernel.
+    if ! systemd-detect-virt --quiet --container; then
+        modprobe --all overlay br_netfilter || fail "$ERR_MODULE_LOAD_FAILED" "cannot load overlay and br_netfilter"
+    fi
+    [[ $1 == bridge ]] || return 0
+    for plugin in bridge host-local loopback portmap; do
+        [[ -x $ROOT/opt/cni/bin/$plugin ]] || fail "$ERR_CNI_MISSING" "the image has no /opt/cni/bin/$plugin"
+    done
+}
+
+trust_certificates() {
+    local folder=$ROOT/etc/pki/ca-trust/source/anchors update=update-ca-trust index
+    (($1 > 0)) || return 0
+    if [[ ! -d $ROOT/etc/pki/ca-trust ]]; then
+        folder=$ROOT/usr/local/share/ca-certificates update=update-ca-certificates
+    fi
+    for ((index = 0; index < $1; index++)); do
+        jq -r ".base.trusted_cas[$index]" "$NODE_CONFIG" | write_file 0644 "$folder/node-config-$index.crt"
+    done
+    "$update" || fail "$ERR_CA_UPDATE_FAILED" "$update failed"
+}
+
+# Each argument is `REGISTRY URL`.
+configure_mirrors() {
+    local mirror
+    for mirror in "$@"; do
+        printf '[host."%s"]\ncapabilities = ["pull", "resolve"]\n' "${mirror#* }" |
+            write_file 0644 "$ROOT/etc/containerd/certs.d/${mirror%% *}/hosts.toml"
+    done
+}
+
+configure_containerd() {
+    local version config sandbox_image cni_template=
+    read -r _ _ version _ < <(containerd --version) || true
+    case ${version#v} in
+    1.[67].*) config=$(<"$HOME_DIR/containerd/config-1.toml") ;;
+    2.*) config=$(<"$HOME_DIR/containerd/config-2.toml") ;;
+    *) fail "$ERR_CONTAINERD_UNSUPPORTED" "containerd is '$version', and not 1.6, 1.7 or 2.x" ;;
+    esac
+    sandbox_image=$(<"$HOME_DIR/sandbox-image")
+    [[ $1 != bridge ]] || cni_template=/opt/azure/containers/containerd/bridge.conflist.template
+    config=${config//@SANDBOX_IMAGE@/$sandbox_image}
+    write_file 0644 "$ROOT/etc/containerd/config.toml" <<<"${config//@CNI_TEMPLATE@/$cni_template}"
+    systemctl restart containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034
+# The exit codes of provisioning. Runs on a node. Those below 200 have AgentBaker's numbers.
+
+ERR_UNEXPECTED=1
+ERR_USAGE=2
+ERR_SERVICE_START_FAILED=4
+ERR_CONFIG_MISSING=6
+ERR_KUBELET_MISSING=31
+ERR_KUBELET_START_FAILED=34
+ERR_CONTAINERD_UNSUPPORTED=39
+ERR_CNI_MISSING=41
+ERR_MODULE_LOAD_FAILED=49
+ERR_API_SERVER_UNREACHABLE=51
+ERR_API_SERVER_NAME_UNKNOWN=52
+ERR_TIMEOUT=124
+ERR_KILLED=137
+ERR_CA_UPDATE_FAILED=161
+ERR_CONFIG_INVALID=241
+ERR_BAKED_SETTINGS_DIFFER=242
+ERR_HOOK_FAILED=243
+ERR_HOTFIX_FAILED=244
+ERR_TOKEN_REFUSED=245
+ERR_MARKER_FAILED=246
+ERR_NO_RESULT=247
+
+exit_code_name() {
+    local name
+    (($1 != 0)) || { echo SUCCESS && return; }
+    for name in "${!ERR_@}"; do
+        [[ ${!name} != "$1" ]] || { echo "${name#ERR_}" && return; }
+    done
+    echo UNEXPECTED
+}

@@ -1,0 +1,49 @@
+#!/bin/bash
+# Runs the phases: `provision.sh node` or `provision.sh bake`. Runs on a node, under provision_start.sh.
+# shellcheck source-path=SCRIPTDIR
+set -euo pipefail
+
+source "${BASH_SOURCE[0]%/*}/lib/common.sh"
+source "${BASH_SOURCE[0]%/*}/lib/base_prep.sh"
+source "${BASH_SOURCE[0]%/*}/lib/node_prep.sh"
+
+# In a subshell, so that one phase cannot lean on a variable of another.
+run_phase() {
+    local began=${EPOCHREALTIME/[.,]/}
+    log "$1 begins"
+    ("$1")
+    echo "$1=$(((${EPOCHREALTIME/[.,]/} - began) / 1000))" >>"$STATE/phases"
+}
+
+require_baked_settings() {
+    local differences
+    differences=$(jq -r --slurpfile baked "$BAKED_SETTINGS" '
+        $baked[0].base as $old | .base as $new
+        | [$old + $new | keys[] | select($old[.] != $new[.])
+            | if . == "trusted_cas" then "base.\(.)"
+              else "base.\(.) (baked \($old[.] | tojson), live \($new[.] | tojson))" end]
+        | join(", ")' "$NODE_CONFIG") ||
+        fail "$ERR_BAKED_SETTINGS_DIFFER" "cannot read what was baked, in $BAKED_SETTINGS"
+    [[ -z $differences ]] ||
+        fail "$ERR_BAKED_SETTINGS_DIFFER" "this image was baked with other settings: $differences"
+}
+
+main() {
+    NODE_NAME=$(jq -r 'select(.format == 1) | .node.name // ""' "$NODE_CONFIG" | grep '') ||
+        fail "$ERR_CONFIG_INVALID" "this image reads only format 1 of $NODE_CONFIG"
+    export NODE_NAME=${NODE_NAME:-${HOSTNAME,,}}
+    retire_kubelet
+    if [[ -e $BASE_MARKER ]]; then
+        require_baked_settings
+        log "basePrep was baked into this image: skipped"
+    else
+        run_phase basePrep
+    fi
+    if [[ $1 == bake ]]; then
+        jq '{format, base}' "$NODE_CONFIG" | write_file 0644 "$BAKED_SETTINGS"
+    else
+        run_phase nodePrep
+    fi
+}
+
+main "$@"
