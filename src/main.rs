@@ -2,6 +2,8 @@
 //!
 //! `docs/architecture.md` says what each module is for and which may import which.
 
+mod build;
+mod builder;
 mod cli;
 mod components;
 mod fetch;

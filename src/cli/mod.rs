@@ -1,12 +1,15 @@
 //! The commands. Each file parses, calls and prints.
 
 mod arguments;
+mod build;
 mod completions;
+mod doctor;
 mod init;
 mod matrix;
 mod plan;
 mod render;
 mod schema;
+mod shell;
 mod triage;
 
 use crate::plan::matrix::Matrix;
@@ -44,6 +47,9 @@ enum Command {
     Matrix(matrix::Args),
     Plan(plan::Args),
     Render(render::Args),
+    Build(build::Args),
+    Shell(shell::Args),
+    Doctor(doctor::Args),
     Triage(triage::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -57,6 +63,9 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
+        Command::Build(args) => build::run(&args, &directory),
+        Command::Shell(args) => shell::run(&args, &directory),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

@@ -1,4 +1,5 @@
 use super::arguments::{Format, PlanArgs, VersionArgs};
+use crate::build::generate;
 use crate::host::files::{self, Staging};
 use crate::packer::recipe::Recipe;
 use crate::packer::render::{PLUGINS_FILE, render};
@@ -59,10 +60,12 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             }
         }
         let mut rendered = Vec::new();
-        for (version, plan, folder) in &mut jobs {
+        for (version, plan, folder) in &jobs {
             let staging = Staging::beside(folder)?;
             let staged = staging.folder("render")?;
-            render(&Recipe::whole(plan, version), &staged)?;
+            let scratch = staging.folder("generated")?;
+            let plan = generate::make_files(plan, version, &matrix.workspace.root, &scratch)?;
+            render(&Recipe::whole(&plan, version), &staged)?;
             files::replace_folder(&staged, folder)?;
             match args.format {
                 Format::Text => report::data(folder.display())?,

@@ -85,6 +85,7 @@ impl Staging {
         sweep(&parent)?;
         let folder = tempfile::Builder::new()
             .prefix(STAGING_PREFIX)
+            .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(&parent)
             .with_context(|| format!("cannot write in `{}`", parent.display()))?;
         let in_use = File::open(folder.path())?;
@@ -97,6 +98,14 @@ impl Staging {
 
     pub fn beside(target: &Path) -> Result<Self> {
         Self::inside(&parent(target)?)
+    }
+
+    /// For keys and secrets. macOS has no folder in memory, and gets a private one on disk.
+    pub fn in_memory() -> Result<Self> {
+        match cfg!(target_os = "linux") {
+            true => Self::inside(Path::new("/dev/shm")),
+            false => Self::inside(&std::env::temp_dir()),
+        }
     }
 
     pub fn path(&self) -> &Path {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 const LONGEST_LINE: u64 = 1 << 20;
-const STDERR_TAIL_LINES: usize = 15;
+const TAIL_LINES: usize = 15;
 
 /// Looks on `PATH`, then in the `sbin` folders that an ordinary user's `PATH` lacks.
 pub fn find(program: &str) -> Option<PathBuf> {
@@ -31,6 +31,12 @@ pub fn search_path() -> OsString {
     let mut path = std::env::var_os("PATH").unwrap_or_default();
     path.push(":/usr/sbin:/sbin");
     path
+}
+
+pub fn last_lines(output: &[u8], count: usize) -> String {
+    let text = String::from_utf8_lossy(output);
+    let lines: Vec<&str> = text.lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
 #[must_use]
@@ -71,6 +77,10 @@ impl Program {
         self
     }
 
+    pub fn within(self, folder: &Path) -> Self {
+        self.with(|expression| expression.dir(folder))
+    }
+
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.with(|expression| expression.env(name, value))
     }
@@ -87,14 +97,17 @@ impl Program {
         self
     }
 
-    /// Its stdout. A failure carries the end of its stderr.
+    /// Its stdout. A failure carries the end of its stderr, or else of its stdout.
     pub fn read(self) -> Result<String> {
         let (purpose, name) = (self.purpose.clone(), self.name.clone());
         let output = self.output()?;
         if !output.status.success() {
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            let lines: Vec<&str> = stderr.lines().collect();
-            let tail = lines[lines.len().saturating_sub(STDERR_TAIL_LINES)..].join("\n");
+            let said = if output.stderr.is_empty() {
+                &output.stdout
+            } else {
+                &output.stderr
+            };
+            let tail = last_lines(said, TAIL_LINES);
             bail!(
                 "cannot {purpose}: `{name}` failed ({})\n{tail}",
                 output.status

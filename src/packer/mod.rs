@@ -2,6 +2,10 @@
 
 pub mod azure_source;
 pub mod bundle;
+mod events;
+mod follower;
+pub mod journal;
 pub mod recipe;
 pub mod render;
+pub mod run;
 pub mod windows;

@@ -46,7 +46,6 @@ pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
         "azure": super::azure_source::prepare(recipe, folder)?,
         "user": BUILD_USER,
         "gateway_port": GUEST_GATEWAY_PORT,
-        "disk_gb": plan.settings.disk_gb(),
         "memory_mb": plan.settings.local.memory_mb.map_or(2048, u16::from),
         "staging": staging,
         "archives": archives,

@@ -145,7 +145,7 @@ impl Plan {
     pub fn require_suitable_builder(&self) -> Result<(), Problem> {
         let refuse = |why: &str, help: &str| Err(Problem::new(self.cannot(why)).help(help));
         let local = &self.settings.local;
-        let has_image = local.image.path.is_some() || local.image.url.is_some();
+        let has_image = local.image.source().is_some();
         if self.builder == Builder::Azure {
             let base = self.settings.base.sku.as_ref();
             return match base.or(self.settings.azure.base_image_id.as_ref()) {

@@ -60,8 +60,17 @@ pub struct Local {
     pub bootstrap: Bootstrap,
     /// Memory of a `qemu` guest in MiB. By default 2048.
     pub memory_mb: Option<NonZeroU16>,
-    /// Whether the powered-off disk must prove to be generalised. By default it must.
+    /// Whether the powered-off disk must prove to be generalised. By default it must, if a
+    /// step `generalizes`.
     pub inspect: Option<bool>,
+    /// For how many hours a layer is reused, since its packages age. By default 24.
+    pub layer_hours: Option<u16>,
+}
+
+impl Local {
+    pub fn layer_hours(&self) -> u16 {
+        self.layer_hours.unwrap_or(24)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -75,6 +84,12 @@ pub struct CloudImage {
     pub sha256: Option<String>,
     /// Or a `SHA256SUMS` file that lists it; a name pattern.
     pub checksums_url: Option<String>,
+}
+
+impl CloudImage {
+    pub fn source(&self) -> Option<&str> {
+        self.path.as_deref().or(self.url.as_deref())
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

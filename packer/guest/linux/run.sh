@@ -168,6 +168,8 @@ park() {
 main() {
     local operation name
     rm -f -- "$0"
+    # A failed guest is switched off hard, and its disk kept for `vhd shell`.
+    trap '(($? == 0)) || sync' EXIT
     take_secrets
     for operation in "$@"; do
         name=${operation#*:}

@@ -1,0 +1,78 @@
+//! Makes a plan's generated files, by running the workspace's own commands on the host.
+
+use crate::host::process::Program;
+use crate::image::version::ImageVersion;
+use crate::plan::Plan;
+use crate::plan::files::{File, Generator};
+use crate::plan::steps::IMAGE_VERSION;
+use crate::workspace::content::{Content, Reading};
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The plan with every file's content known. `scratch` must outlive it.
+pub fn make_files(
+    plan: &Plan,
+    version: &ImageVersion,
+    root: &Path,
+    scratch: &Path,
+) -> Result<Plan> {
+    let mut complete = plan.clone();
+    let mut made: BTreeMap<(String, Vec<String>), Content> = BTreeMap::new();
+    for file in &mut complete.files {
+        let Some(generator) = &file.generate else {
+            continue;
+        };
+        let key = (file.from.clone(), generator.command.clone());
+        let content = match made.get(&key) {
+            Some(content) => content.clone(),
+            None => {
+                let copy = scratch.join(made.len().to_string());
+                run(plan, version, root, file, generator, &copy)?;
+                Content::read_file(&file.from, &copy, Reading::Verbatim)?
+            }
+        };
+        made.insert(key, content.clone());
+        file.sha256 = Some(content.sha256.clone());
+        file.content = Some(content);
+    }
+    Ok(complete)
+}
+
+fn run(
+    plan: &Plan,
+    version: &ImageVersion,
+    root: &Path,
+    file: &File,
+    generator: &Generator,
+    copy: &Path,
+) -> Result<()> {
+    // Targets that build side by side would write their architectures over each other.
+    let turn = fs_err::File::open(root)?;
+    turn.file().lock()?;
+    let output = root.join(&file.from);
+    fs_err::create_dir_all(output.parent().unwrap_or(root))?;
+    let (program, args) = generator
+        .command
+        .split_first()
+        .context("the command is empty")?;
+    let program = if program.contains('/') {
+        root.join(program)
+    } else {
+        program.into()
+    };
+    let purpose = format!("generate `{}` ({})", file.from, file.origin);
+    Program::new(&purpose, program, args)
+        .within(root)
+        .env(IMAGE_VERSION, version.as_str())
+        .env("VHD_ARCH", plan.target.arch.as_str())
+        .env("VHD_OS", &plan.target.os)
+        .env("VHD_OUTPUT", &output)
+        .run()?;
+    ensure!(
+        output.is_file(),
+        "cannot {purpose}: its command did not write that file"
+    );
+    fs_err::copy(output, copy)?;
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Cuts a plan into runs of Packer, and gives a key to each run whose disk can be kept.
+//!
+//! A key starts from the whole serialised plan, and leaves out only what provably belongs to a
+//! later stage. A field added to the plan is therefore in every key until it is placed here.
+
+use crate::builder::base;
+use crate::builder::store::Store;
+use crate::host::digest;
+use crate::plan::Plan;
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+type Inputs = BTreeMap<String, String>;
+
+/// Placed stage by stage, or reaching the guest only through a step's variables.
+const PLACED: [&str; 6] = [
+    "files",
+    "steps",
+    "stages",
+    "image",
+    "settings",
+    "bootstrap_script",
+];
+/// They name the image, concern Azure, or are part of the base's key or a step's variables.
+const SETTINGS_ELSEWHERE: [&str; 7] = [
+    "sku",
+    "definition",
+    "unsupported",
+    "base",
+    "azure",
+    "local",
+    "env",
+];
+const BELOW: &str = "the layer below";
+
+/// A disk that the cache may hold.
+pub struct Checkpoint {
+    /// Null for the base.
+    pub stage: Option<String>,
+    /// The stages that lead to it from the checkpoint before.
+    pub stages: Range<usize>,
+    pub inputs: Inputs,
+    pub key: String,
+}
+
+/// The base, and then each layer.
+pub fn checkpoints(plan: &Plan, version: Option<&str>) -> Result<Vec<Checkpoint>> {
+    let inputs = base::inputs(plan)?;
+    let mut key = digest::of_value(&inputs)?;
+    let mut checkpoints = vec![Checkpoint {
+        stage: None,
+        stages: 0..0,
+        inputs,
+        key: key.clone(),
+    }];
+    let shared = shared_inputs(plan)?;
+    let mut start = 0;
+    for (index, stage) in plan
+        .stages
+        .iter()
+        .enumerate()
+        .filter(|(_, stage)| stage.layer)
+    {
+        let stages = start..index + 1;
+        let mut inputs = shared.clone();
+        inputs.insert(BELOW.to_owned(), key);
+        for stage in &plan.stages[stages.clone()] {
+            inputs.extend(stage_inputs(plan, &stage.name, version)?);
+        }
+        key = digest::of_value(&inputs)?;
+        checkpoints.push(Checkpoint {
+            stage: Some(stage.name.clone()),
+            stages,
+            inputs,
+            key: key.clone(),
+        });
+        start = index + 1;
+    }
+    Ok(checkpoints)
+}
+
+fn shared_inputs(plan: &Plan) -> Result<Inputs> {
+    let whole = serde_json::to_value(plan)?;
+    let fields = |value: &Value| value.as_object().cloned().unwrap_or_default();
+    let mut inputs = Inputs::from([("vhd".to_owned(), digest::ENGINE.to_owned())]);
+    for (name, value) in fields(&whole) {
+        if !PLACED.contains(&name.as_str()) {
+            inputs.insert(name, digest::of_value(&value)?);
+        }
+    }
+    for (name, value) in fields(&whole["settings"]) {
+        if !SETTINGS_ELSEWHERE.contains(&name.as_str()) {
+            inputs.insert(format!("setting {name}"), digest::of_value(&value)?);
+        }
+    }
+    // A script can see how its guest was booted.
+    if plan.builder == crate::plan::Builder::Qemu {
+        inputs.insert("generation".to_owned(), plan.target.generation.to_string());
+    }
+    Ok(inputs)
+}
+
+fn stage_inputs(plan: &Plan, stage: &str, version: Option<&str>) -> Result<Inputs> {
+    let mut inputs = Inputs::new();
+    for file in plan.files.iter().filter(|file| file.stage == stage) {
+        inputs.insert(format!("file {}", file.to), digest::of_value(file)?);
+    }
+    let mut order = Vec::new();
+    for step in plan.steps.iter().filter(|step| step.stage == stage) {
+        inputs.insert(format!("step {}", step.name), digest::of_value(step)?);
+        if step.gets_version {
+            inputs.insert(
+                "image version".to_owned(),
+                version.unwrap_or_default().to_owned(),
+            );
+        }
+        order.push(step.name.as_str());
+    }
+    inputs.insert(format!("the list of steps in {stage}"), order.join(" "));
+    Ok(inputs)
+}
+
+/// What a build would do about one checkpoint.
+#[derive(Serialize)]
+pub struct Forecast {
+    pub stage: String,
+    pub key: String,
+    pub cached: bool,
+    pub reason: Option<String>,
+}
+
+pub fn forecast(plan: &Plan, version: Option<&str>) -> Result<Vec<Forecast>> {
+    let store = Store::open()?;
+    let checkpoints = checkpoints(plan, version)?;
+    let deepest = checkpoints
+        .iter()
+        .rposition(|point| store.find_fresh(&point.key).is_some());
+    let forecast = checkpoints.iter().enumerate().map(|(index, point)| {
+        let cached = deepest.is_some_and(|deepest| index <= deepest);
+        Forecast {
+            stage: point.name().to_owned(),
+            key: point.key.clone(),
+            cached,
+            reason: (!cached).then(|| point.why_missing(plan, &store)),
+        }
+    });
+    Ok(forecast.collect())
+}
+
+impl Checkpoint {
+    pub fn name(&self) -> &str {
+        self.stage.as_deref().unwrap_or("base")
+    }
+
+    /// Compares with the kept layer of this target and stage that differs least.
+    pub fn why_missing(&self, plan: &Plan, store: &Store) -> String {
+        const MOST_NAMED: usize = 5;
+        if store.find(&self.key).is_some() {
+            return "it has expired".to_owned();
+        }
+        let layers = store.list().into_iter().map(|listed| listed.layer);
+        let changes = layers
+            .filter(|layer| layer.stage == self.stage && layer.target == plan.target.name)
+            .map(|layer| changed_inputs(&layer.inputs, &self.inputs))
+            .min_by_key(Vec::len);
+        match changes {
+            None => "it has not been built".to_owned(),
+            Some(mut names) => {
+                if names.len() > MOST_NAMED {
+                    let more = names.split_off(MOST_NAMED).len();
+                    names.push(format!("{more} more"));
+                }
+                format!("changed: {}", names.join(", "))
+            }
+        }
+    }
+}
+
+fn changed_inputs(old: &Inputs, new: &Inputs) -> Vec<String> {
+    let added_or_changed = new
+        .iter()
+        .filter(|(name, digest)| old.get(*name) != Some(digest));
+    let removed = old.iter().filter(|(name, _)| !new.contains_key(*name));
+    added_or_changed
+        .chain(removed)
+        .map(|(name, _)| name.clone())
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! What is kept of each target's last failed build: its log, and its disk for `vhd shell`.
+
+use super::Work;
+use super::local::RUN_FOLDER;
+use crate::builder::DISK;
+use crate::host::files::{self, Staging};
+use crate::host::{self, cancel, sparse};
+use crate::plan::target::Target;
+use crate::report::{self, Problem};
+use anyhow::Result;
+use std::path::PathBuf;
+
+const TARGET_FILE: &str = "target.json";
+
+pub struct FailedBuild {
+    pub disk: PathBuf,
+    pub target: Target,
+}
+
+impl FailedBuild {
+    pub fn folder() -> Result<PathBuf> {
+        Ok(host::cache_dir()?.join("failed"))
+    }
+
+    pub fn find(target: &str) -> Result<Self> {
+        let folder = Self::folder()?.join(target);
+        let disk = folder.join(DISK);
+        if !disk.is_file() {
+            return Err(
+                Problem::new(format!("no disk of a failed build of `{target}` is kept"))
+                    .help("a disk is kept until the target next builds, unless it saw a secret")
+                    .into(),
+            );
+        }
+        let target = serde_json::from_slice(&fs_err::read(folder.join(TARGET_FILE))?)?;
+        Ok(Self { disk, target })
+    }
+}
+
+/// Keeps what helps to understand `error`, says where, and gives the error back.
+pub(super) fn keep(work: &Work<'_>, error: anyhow::Error) -> anyhow::Error {
+    work.journal.log(format!("error: {error:#}"));
+    if let Err(trouble) = save(work) {
+        report::note(format!("the failed build was not kept: {trouble:#}"));
+    }
+    error
+}
+
+pub(super) fn forget(target: &str) {
+    if let Ok(folder) = FailedBuild::folder() {
+        // Usually there is none.
+        let _ = fs_err::remove_dir_all(folder.join(target));
+    }
+}
+
+fn save(work: &Work<'_>) -> Result<()> {
+    let (target, progress) = (&work.job.plan.target, &work.journal.progress);
+    let folder = FailedBuild::folder()?.join(&target.name);
+    let staging = Staging::beside(&folder)?;
+    let staged = staging.folder("failed")?;
+    fs_err::copy(&work.journal.path, staged.join("build.log"))?;
+    fs_err::write(staged.join(TARGET_FILE), serde_json::to_vec(target)?)?;
+    let disk = work.staging.path().join(RUN_FOLDER).join(DISK);
+    let keeps_disk = disk.is_file() && !work.journal.has_shared_secrets() && !cancel::requested();
+    if keeps_disk && fs_err::rename(&disk, staged.join(DISK)).is_err() {
+        sparse::copy(&disk, &staged.join(DISK))?;
+    }
+    files::replace_folder(&staged, &folder)?;
+    progress.say(format!("the log is {}", folder.join("build.log").display()));
+    if keeps_disk {
+        progress.say(format!(
+            "`vhd shell --failed {}` opens its disk",
+            target.name
+        ));
+    }
+    Ok(())
+}

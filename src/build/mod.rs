@@ -1,0 +1,176 @@
+//! Builds targets: checks first, then each build from base to output folder.
+
+pub mod generate;
+mod inspect;
+pub mod layers;
+mod leftovers;
+mod local;
+mod output;
+pub mod prune;
+mod secrets;
+
+pub use leftovers::FailedBuild;
+
+use crate::builder::{base, requirements};
+use crate::host::files::Staging;
+use crate::image::record::Record;
+use crate::image::version::ImageVersion;
+use crate::packer::journal::Journal;
+use crate::packer::run::Secrets;
+use crate::plan::{Builder, Plan};
+use crate::report::Problem;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+/// What holds for every target of one command.
+pub struct Options {
+    /// The workspace's folder.
+    pub root: PathBuf,
+    pub out: PathBuf,
+    pub overwrite: bool,
+    pub use_layers: bool,
+    pub offline: bool,
+}
+
+/// One image to make.
+pub struct Job {
+    pub plan: Plan,
+    pub version: ImageVersion,
+    /// Where its outputs go.
+    pub folder: PathBuf,
+    pub secrets: Secrets,
+    /// A finished image to start from, in place of the plan's base.
+    pub parent: Option<PathBuf>,
+}
+
+impl Job {
+    pub fn new(plan: Plan, version: ImageVersion, options: &Options) -> Result<Self> {
+        plan.require_supported()?;
+        plan.require_suitable_builder()?;
+        Ok(Self {
+            folder: options.out.join(&plan.target.name).join(version.as_str()),
+            secrets: secrets::read(&plan)?,
+            parent: None,
+            plan,
+            version,
+        })
+    }
+
+    /// Finds what would stop the build, before any build starts.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        if output::existing(self, options)?.is_some() {
+            return Ok(());
+        }
+        if self.plan.builder.is_local() && self.parent.is_none() {
+            base::check(&self.plan, &options.root)?;
+        }
+        let purpose = format!("a build with `{}`", self.plan.builder);
+        Ok(requirements::require(
+            &purpose,
+            &requirements::for_plan(&self.plan),
+        )?)
+    }
+
+    pub fn run(&self, options: &Options) -> Result<Record> {
+        let name = &self.plan.target.name;
+        if let Some(record) = output::existing(self, options)? {
+            crate::report::note(format!("{name}: {} is up to date", self.folder.display()));
+            return Ok(record);
+        }
+        let staging = Staging::inside(&options.out)?;
+        let result = staging.folder("result")?;
+        let work = Work {
+            job: self,
+            options,
+            journal: Journal::create(name, &result.join("build.log"))?,
+            started_at: chrono::Utc::now(),
+            staging: &staging,
+            result: &result,
+        };
+        work.journal.say(format!(
+            "building {} with {}",
+            self.version, self.plan.builder
+        ));
+        let record = work
+            .build()
+            .map_err(|error| leftovers::keep(&work, error))?;
+        work.journal.progress.say(format!(
+            "built {} in {:.1} s",
+            self.folder.display(),
+            record.seconds
+        ));
+        leftovers::forget(name);
+        Ok(record)
+    }
+}
+
+/// A job while it runs.
+struct Work<'a> {
+    job: &'a Job,
+    options: &'a Options,
+    journal: Journal,
+    started_at: chrono::DateTime<chrono::Utc>,
+    staging: &'a Staging,
+    /// Becomes the output folder.
+    result: &'a Path,
+}
+
+impl Work<'_> {
+    fn build(&self) -> Result<Record> {
+        let job = self.job;
+        let scratch = self.staging.folder("generated")?;
+        let plan = generate::make_files(&job.plan, &job.version, &self.options.root, &scratch)?;
+        let made = match plan.builder {
+            Builder::Azure => {
+                return Err(
+                    Problem::new("`vhd build` does not drive Azure; use `vhd render`").into(),
+                );
+            }
+            Builder::Qemu | Builder::Nspawn => local::build(self, &plan)?,
+        };
+        output::publish(self, &plan, made)
+    }
+}
+
+/// Up to `parallel` at a time; a failure stops no other. Results are in the order of the items.
+pub fn side_by_side<T: Sync, R: Send>(
+    items: &[T],
+    parallel: usize,
+    run: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let queue = Mutex::new(items.iter().enumerate());
+    let results = Mutex::new(Vec::new());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    std::thread::scope(|scope| {
+        for _ in 0..parallel.min(items.len()) {
+            scope.spawn(|| {
+                while let Some((index, item)) = next() {
+                    let result = run(item);
+                    results
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .push((index, result));
+                }
+            });
+        }
+    });
+    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs both at once.
+fn overlap<A: Send, B>(
+    first: impl FnOnce() -> Result<A> + Send,
+    second: impl FnOnce() -> Result<B>,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let first = scope.spawn(first);
+        let second = second();
+        let first = first
+            .join()
+            .map_err(|_| anyhow::anyhow!("a task of the build failed"))?;
+        Ok((first?, second?))
+    })
+}

@@ -1,0 +1,24 @@
+//! The values of a plan's secrets, from the host's variables.
+
+use crate::host;
+use crate::packer::run::Secrets;
+use crate::plan::Plan;
+use crate::report::{Problem, redact};
+
+pub fn read(plan: &Plan) -> Result<Secrets, Problem> {
+    let mut secrets = Secrets::default();
+    for step in &plan.steps {
+        for name in &step.secrets {
+            let Some(value) = host::variable(name) else {
+                let (step_name, target) = (&step.name, &plan.target.name);
+                let message = format!("step `{step_name}` of `{target}` needs the secret `{name}`");
+                return Err(Problem::new(message).at(&step.origin).help(format!(
+                    "set the variable `{name}`; in a pipeline, map it under `env:`"
+                )));
+            };
+            redact::register(&value);
+            secrets.0.insert(name.clone(), value);
+        }
+    }
+    Ok(secrets)
+}

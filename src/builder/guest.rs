@@ -1,0 +1,171 @@
+//! A throw-away copy of a disk, booted and reachable over SSH. It has no route out.
+
+use super::login::Login;
+use super::qemu;
+use crate::host::cancel;
+use crate::host::files::Staging;
+use crate::host::process::{Child, Program};
+use crate::image::vhd;
+use crate::plan::target::Target;
+use anyhow::{Result, bail};
+use serde_json::Value;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// Not the build user, whose absence can then be checked.
+pub const GUEST_USER: &str = "vhd-guest";
+const BOOT_DEADLINE: Duration = Duration::from_secs(20 * 60);
+const MEMORY_MB: &str = "2048";
+
+pub struct Guest {
+    machine: Machine,
+    port: u16,
+    login: Login,
+    folder: Staging,
+}
+
+enum Machine {
+    Qemu(Child),
+    #[cfg(target_os = "linux")]
+    Container(super::nspawn::Container),
+}
+
+impl Guest {
+    /// Under QEMU. `configure` may add to the cloud-config of its first boot.
+    pub fn boot(disk: &Path, target: &Target, configure: impl FnOnce(&mut Value)) -> Result<Self> {
+        let (folder, login) = (scratch()?, Login::new(GUEST_USER)?);
+        let mut cloud_config = login.cloud_config();
+        configure(&mut cloud_config);
+        login.write_seed(&folder.path().join(qemu::SEED), &cloud_config)?;
+        // A link spares the path QEMU's own quoting.
+        fs_err::os::unix::fs::symlink(
+            fs_err::canonicalize(disk)?,
+            folder.path().join(super::DISK),
+        )?;
+        let format = if vhd::disk_size(disk).is_ok() {
+            "vpc"
+        } else {
+            "raw"
+        };
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+            .local_addr()?
+            .port();
+        let mut args: Vec<String> = qemu::machine(target, folder.path())?.concat();
+        args.extend(
+            [
+                ["-m", MEMORY_MB],
+                ["-display", "none"],
+                [
+                    "-drive",
+                    &format!("file={},format={format},if=virtio,snapshot=on", super::DISK),
+                ],
+                [
+                    "-drive",
+                    &format!("file={},format=raw,if=virtio", qemu::SEED),
+                ],
+                [
+                    "-netdev",
+                    &format!("user,id=user.0,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
+                ],
+            ]
+            .concat()
+            .into_iter()
+            .map(str::to_owned),
+        );
+        let machine = Program::new("boot the image", qemu::binary(target.arch), args)
+            .within(folder.path())
+            .env("TMPDIR", folder.path())
+            .start_logged(&folder.path().join("qemu.log"))?;
+        Self {
+            machine: Machine::Qemu(machine),
+            port,
+            login,
+            folder,
+        }
+        .when_reachable()
+    }
+
+    /// Under systemd-nspawn, which needs root, runs no cloud-init and takes a second or two.
+    #[cfg(target_os = "linux")]
+    pub fn boot_container(disk: &Path) -> Result<Self> {
+        let (folder, login) = (scratch()?, Login::new(GUEST_USER)?);
+        super::base::copy_raw(disk, &folder.path().join(super::DISK))?;
+        let container = super::nspawn::Container::boot(folder.path(), &login)?;
+        Self {
+            machine: Machine::Container(container),
+            port: 22,
+            login,
+            folder,
+        }
+        .when_reachable()
+    }
+
+    /// `command` is for the guest's shell, as a user with sudo. `options` are ssh's own.
+    pub fn ssh(&self, purpose: &str, options: &[&str], command: &str) -> Program {
+        let (port, key) = (self.port.to_string(), self.login.private_key());
+        let key = key.to_string_lossy();
+        let mut args = vec![
+            "-F",
+            "/dev/null",
+            "-p",
+            &port,
+            "-i",
+            &key,
+            "-l",
+            self.login.user,
+        ];
+        for option in [
+            "BatchMode=yes",
+            "IdentitiesOnly=yes",
+            "LogLevel=ERROR",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "KexAlgorithms=curve25519-sha256,ecdh-sha2-nistp256",
+        ] {
+            args.extend(["-o", option]);
+        }
+        args.extend(options);
+        args.extend(["127.0.0.1", command]);
+        let ssh = Program::new(purpose, "ssh", args);
+        match &self.machine {
+            Machine::Qemu(_) => ssh,
+            #[cfg(target_os = "linux")]
+            Machine::Container(container) => container.namespace.confine(ssh),
+        }
+    }
+
+    /// The end of what it printed while booting.
+    pub fn console(&self) -> String {
+        let complaints = fs_err::read_to_string(self.folder.path().join("qemu.log"));
+        qemu::console(self.folder.path()) + &complaints.unwrap_or_default()
+    }
+
+    fn when_reachable(self) -> Result<Self> {
+        let deadline = Instant::now() + BOOT_DEADLINE;
+        while !self
+            .ssh("reach the guest", &["-o", "ConnectTimeout=5"], "true")
+            .output()?
+            .status
+            .success()
+        {
+            cancel::check()?;
+            let has_stopped = match &self.machine {
+                Machine::Qemu(machine) => machine.wait_for(Duration::from_millis(500))?.is_some(),
+                #[cfg(target_os = "linux")]
+                Machine::Container(_) => true,
+            };
+            if has_stopped || Instant::now() > deadline {
+                bail!(
+                    "the image did not boot as far as an SSH login:\n{}",
+                    self.console()
+                );
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn scratch() -> Result<Staging> {
+    Staging::inside(&crate::host::cache_dir()?.join("guests"))
+}

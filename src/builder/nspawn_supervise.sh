@@ -1,0 +1,68 @@
+#!/bin/bash
+# Mounts $DISK, and keeps it booted through reboots until SIGTERM. Runs on the host, in a mount
+# namespace of its own: however it ends, its mounts and loop devices end with it.
+set -euo pipefail
+
+# Without systemd on the host nothing gives the container a cgroup, and two would share one.
+hierarchies=()
+if [[ ! -d /run/systemd/system ]]; then
+    for hierarchy in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
+        [[ ! -e $hierarchy/cgroup.procs ]] || hierarchies+=("$hierarchy")
+    done
+fi
+
+remove_cgroups() {
+    local hierarchy group
+    for hierarchy in "${hierarchies[@]}"; do
+        for group in "$hierarchy"/vhd-guest-*; do
+            if [[ ${group##*-} == "$$" || ! -e /proc/${group##*-} ]]; then
+                find "$group" -depth -type d -delete 2>/dev/null || true
+            fi
+        done
+    done
+}
+
+start_container() {
+    local hierarchy unit=()
+    for hierarchy in "${hierarchies[@]}"; do
+        mkdir -p "$hierarchy/vhd-guest-$$"
+        echo "$BASHPID" >"$hierarchy/vhd-guest-$$/cgroup.procs"
+        unit=(--keep-unit)
+    done
+    # A session of its own, because a second SIGTERM would cut the shutdown short.
+    SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1 SYSTEMD_NSPAWN_LOCK=0 exec setsid setpriv --pdeathsig KILL \
+        systemd-nspawn --quiet --directory root --machine "vhd-$$" --hostname localhost \
+        --register=no "${unit[@]}" --settings=no --resolv-conf=off --timezone=off --link-journal=no \
+        --console=read-only --kill-signal SIGRTMIN+4 --capability CAP_NET_ADMIN \
+        --bind-ro "${PWD//:/\\:}/seed:/run/vhd-seed" /bin/sh /run/vhd-seed/init.sh "$LOGIN_USER"
+}
+
+stop() {
+    [[ -n $stopping ]] || kill -TERM "$container" 2>/dev/null || true
+    stopping=yes
+}
+
+trap remove_cgroups EXIT
+mkdir -p root
+mount -o "loop,$ROOT_EXTENT" "$DISK" root
+[[ -z $BOOT_EXTENT ]] || mount -o "loop,$BOOT_EXTENT" "$DISK" root/boot
+# On a cloud image cloud-init would do this.
+if [[ $(findmnt --noheadings --output FSTYPE root) == ext4 ]]; then
+    resize2fs "$(findmnt --noheadings --output SOURCE root)"
+fi
+
+readonly REBOOTED=133
+stopping=
+status=$REBOOTED
+while ((status == REBOOTED)) && [[ -z $stopping ]]; do
+    remove_cgroups
+    start_container &
+    container=$!
+    trap stop TERM
+    # A signal interrupts `wait`, and the next call gives the real status.
+    while kill -0 "$container" 2>/dev/null; do wait "$container" || true; done
+    status=0
+    wait "$container" || status=$?
+done
+umount --recursive root
+exit "$status"

@@ -1,0 +1,168 @@
+//! The `qemu` builder, and the virtual machine that it shares with `vhd shell` and `vhd test`.
+
+use super::gateway;
+use super::login::Login;
+use crate::fetch::Fetcher;
+use crate::host;
+use crate::packer::render::BUILD_USER;
+use crate::packer::run::Invocation;
+use crate::plan::target::{Arch, Target};
+use anyhow::{Context, Result};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+pub const SEED: &str = "seed.img";
+pub const CONSOLE: &str = "console.log";
+const FIRMWARE_VARIABLES: &str = "firmware-variables.fd";
+const MOST_PROCESSORS: usize = 8;
+
+/// Code and variables, where Debian and Ubuntu, Fedora and Arch keep them.
+const AMD64_FIRMWARE: &[[&str; 2]] = &[
+    [
+        "/usr/share/OVMF/OVMF_CODE_4M.fd",
+        "/usr/share/OVMF/OVMF_VARS_4M.fd",
+    ],
+    [
+        "/usr/share/OVMF/OVMF_CODE.fd",
+        "/usr/share/OVMF/OVMF_VARS.fd",
+    ],
+    [
+        "/usr/share/edk2/x64/OVMF_CODE.4m.fd",
+        "/usr/share/edk2/x64/OVMF_VARS.4m.fd",
+    ],
+];
+const ARM64_FIRMWARE: &[[&str; 2]] = &[[
+    "/usr/share/AAVMF/AAVMF_CODE.fd",
+    "/usr/share/AAVMF/AAVMF_VARS.fd",
+]];
+
+pub fn binary(arch: Arch) -> &'static str {
+    match arch {
+        Arch::Amd64 => "qemu-system-x86_64",
+        Arch::Arm64 => "qemu-system-aarch64",
+    }
+}
+
+pub fn firmware(arch: Arch) -> Option<[&'static str; 2]> {
+    let known = if arch == Arch::Amd64 {
+        AMD64_FIRMWARE
+    } else {
+        ARM64_FIRMWARE
+    };
+    known
+        .iter()
+        .copied()
+        .find(|files| files.iter().all(|file| Path::new(file).exists()))
+}
+
+pub fn is_native(arch: Arch) -> bool {
+    binary(arch).ends_with(std::env::consts::ARCH)
+}
+
+/// In some VMs `/dev/kvm` opens although the processor lacks the flag, and a guest then hangs.
+pub fn accelerator(arch: Arch) -> String {
+    host::variable("VHD_QEMU_ACCELERATOR").unwrap_or_else(|| {
+        let processors = fs_err::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let has_flag = processors
+            .split_whitespace()
+            .any(|flag| matches!(flag, "vmx" | "svm"));
+        let opens = fs_err::File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/kvm")
+            .is_ok();
+        let works = is_native(arch) && opens && (has_flag || arch == Arch::Arm64);
+        if works { "kvm" } else { "tcg" }.to_owned()
+    })
+}
+
+/// QEMU's options for the machine, its firmware and its console. Paths are relative to `folder`.
+pub fn machine(target: &Target, folder: &Path) -> Result<Vec<[String; 2]>> {
+    let accelerator = accelerator(target.arch);
+    let (board, emulated) = match target.arch {
+        // Five-level paging and pointer authentication are slow to emulate.
+        Arch::Amd64 => ("q35", "max,la57=off"),
+        Arch::Arm64 => ("virt", "max,pauth-impdef=on"),
+    };
+    let processors = std::thread::available_parallelism()?
+        .get()
+        .min(MOST_PROCESSORS);
+    let mut options = vec![
+        ("-machine", format!("{board},accel={accelerator}")),
+        (
+            "-cpu",
+            if accelerator == "tcg" {
+                emulated
+            } else {
+                "host"
+            }
+            .to_owned(),
+        ),
+        ("-smp", processors.to_string()),
+        ("-vga", "none".to_owned()),
+        ("-device", "virtio-rng-pci".to_owned()),
+        (
+            "-device",
+            "virtio-net-pci,netdev=user.0,romfile=".to_owned(),
+        ),
+        ("-serial", format!("file:{CONSOLE}")),
+    ];
+    if target.generation == 2 {
+        let [code, variables] = firmware(target.arch).context("no UEFI firmware is installed")?;
+        fs_err::write(folder.join(FIRMWARE_VARIABLES), fs_err::read(variables)?)?;
+        options.push((
+            "-drive",
+            format!("if=pflash,format=raw,readonly=on,file={code}"),
+        ));
+        options.push((
+            "-drive",
+            format!("if=pflash,format=raw,file={FIRMWARE_VARIABLES}"),
+        ));
+    }
+    Ok(options
+        .into_iter()
+        .map(|(name, value)| [name.to_owned(), value])
+        .collect())
+}
+
+pub(super) fn build(invocation: &Invocation<'_>, fetcher: &Fetcher) -> Result<()> {
+    let (folder, target) = (invocation.folder, &invocation.recipe.plan.target);
+    let login = Login::new(BUILD_USER)?;
+    login.write_seed(&folder.join(SEED), &login.cloud_config())?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let variables = [
+        (
+            "host_gateway_port",
+            listener.local_addr()?.port().to_string(),
+        ),
+        (
+            "ssh_private_key_file",
+            login.private_key().display().to_string(),
+        ),
+        ("qemu_binary", binary(target.arch).to_owned()),
+        ("accelerator", accelerator(target.arch)),
+        (
+            "qemu_args",
+            serde_json::to_string(&machine(target, folder)?)?,
+        ),
+    ];
+    let run = || invocation.run(&variables, |packer| packer);
+    let result = gateway::serve(listener, fetcher, invocation.journal, run);
+    if result.is_err() {
+        invocation
+            .journal
+            .log(format!("the guest's console:\n{}", console(folder)));
+    } else {
+        // Packer refuses an output folder that an earlier run left.
+        fs_err::remove_dir_all(folder.join("seed"))?;
+    }
+    result.map(drop)
+}
+
+/// The end of what a guest printed.
+pub fn console(folder: &Path) -> String {
+    const LINES: usize = 60;
+    let printed = fs_err::read(folder.join(CONSOLE)).unwrap_or_default();
+    let printed = anstream::adapter::strip_bytes(&printed).into_vec();
+    host::process::last_lines(&printed, LINES)
+}

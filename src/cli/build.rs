@@ -1,0 +1,102 @@
+use super::arguments::{Format, PlanArgs, VersionArgs};
+use crate::build::{self, Job, Options};
+use crate::builder::requirements;
+use crate::host::cancel;
+use crate::image::record::Record;
+use crate::plan::{Builder, Plan};
+use crate::report;
+use anyhow::{Context, Result, bail};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+/// Build images
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vhd build debian-12-gen2 --image-version today")]
+pub struct Args {
+    /// Names, SKUs, groups or globs
+    #[arg(value_name = "SELECTOR", required = true)]
+    selectors: Vec<String>,
+
+    #[command(flatten)]
+    versions: VersionArgs,
+
+    /// By default the fastest that works on this machine; never `azure` unasked
+    #[arg(long, value_enum)]
+    builder: Option<Builder>,
+
+    /// Each image goes to `DIR/<target>/<version>/` [default: `out` in the workspace]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// How many targets to build at once
+    #[arg(long, value_name = "N", default_value = "4")]
+    jobs: NonZeroUsize,
+
+    /// Replace a different image of the same version
+    #[arg(long)]
+    overwrite: bool,
+
+    /// Neither use nor keep layers; with `--overwrite`, rebuild even an image that is up to date
+    #[arg(long)]
+    no_cache: bool,
+
+    /// Use only what is cached, OS packages included
+    #[arg(long)]
+    offline: bool,
+
+    #[command(flatten)]
+    plan: PlanArgs,
+
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    super::with_matrix(directory, |matrix| {
+        let root = matrix.workspace.root.clone();
+        let options = Options {
+            out: std::path::absolute(args.out.clone().unwrap_or_else(|| root.join("out")))?,
+            overwrite: args.overwrite,
+            use_layers: !args.no_cache,
+            offline: args.offline,
+            root,
+        };
+        let (versions, plan_options) = (args.versions.read(matrix)?, args.plan.options()?);
+        let mut jobs = Vec::new();
+        for row in matrix.select(&args.selectors)? {
+            let plan_for = |builder| Plan::new(matrix, &row.target, builder, &plan_options);
+            let plan = args
+                .builder
+                .map_or_else(|| requirements::fastest(plan_for), plan_for)?;
+            let version = versions.require(&plan)?;
+            jobs.push(Job::new(plan, version, &options)?);
+        }
+        jobs.iter().try_for_each(|job| job.check(&options))?;
+        cancel::watch()?;
+        let results = build::side_by_side(&jobs, args.jobs.get(), |job| {
+            job.run(&options)
+                .with_context(|| job.plan.target.name.clone())
+        });
+        print(&jobs, results, args.format)
+    })
+}
+
+fn print(jobs: &[Job], results: Vec<Result<Record>>, format: Format) -> Result<()> {
+    let (mut records, mut errors) = (Vec::new(), Vec::new());
+    for (job, result) in jobs.iter().zip(results) {
+        match result {
+            Ok(_) if format == Format::Text => report::data(job.folder.display())?,
+            Ok(record) => records.push(record),
+            Err(error) => errors.push(error),
+        }
+    }
+    if format == Format::Json {
+        report::json(&records)?;
+    }
+    if jobs.len() > 1 && !errors.is_empty() {
+        errors.iter().for_each(report::error);
+        bail!("{} of {} targets failed", errors.len(), jobs.len());
+    }
+    errors.pop().map_or(Ok(()), Err)
+}

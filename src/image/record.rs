@@ -1,0 +1,109 @@
+//! `build.json`: what went into an image, and what came out. Later releases only add keys.
+
+use crate::host::files;
+use crate::plan::Builder;
+use crate::plan::target::Target;
+use crate::report::Problem;
+use crate::workspace::values::Mode;
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+pub const FILE_NAME: &str = "build.json";
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub target: String,
+    pub image_version: String,
+    pub fingerprint: String,
+    pub builder: Builder,
+    pub image: Target,
+    pub sku: String,
+    pub definition: String,
+    /// Of the workspace, if it is in git.
+    pub commit: Option<String>,
+    pub started_at: DateTime<Utc>,
+    pub seconds: f64,
+    pub base: BaseUsed,
+    /// Versions by program.
+    pub tools: BTreeMap<String, String>,
+    pub files: Vec<MappedFile>,
+    #[serde(flatten)]
+    pub trace: Trace,
+    /// The host's work. Tasks may overlap.
+    pub tasks: Vec<Timing>,
+    /// The other files of the output folder, `build.log` aside.
+    pub outputs: BTreeMap<String, Output>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum BaseUsed {
+    Bootstrap {
+        suite: String,
+        made_at: DateTime<Utc>,
+    },
+    CloudImage {
+        source: String,
+        sha256: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MappedFile {
+    pub from: String,
+    pub to: String,
+    pub mode: Mode,
+    pub sha256: String,
+    pub transient: bool,
+}
+
+/// What happened in the guest. A layer keeps it, so that a cached build records the same.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub steps: Vec<Timing>,
+    pub warnings: Vec<String>,
+    /// Those that a local guest reached through the gateway.
+    pub hosts: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timing {
+    pub name: String,
+    pub seconds: f64,
+    /// It came from a layer, and the time is that of the build which made the layer.
+    #[serde(default)]
+    pub cached: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub sha256: String,
+    pub size: u64,
+}
+
+impl Record {
+    pub fn read(path: &Path) -> Result<Self> {
+        let source = files::read_text(path, &path.display().to_string())?;
+        let damaged =
+            |error| Problem::new(format!("`{}` is not a build record: {error}", source.name));
+        let value: serde_json::Value = serde_json::from_str(&source.text).map_err(damaged)?;
+        if value["format"]
+            .as_u64()
+            .is_some_and(|format| format > FORMAT.into())
+        {
+            let message = format!("`{}` was written by a later release", source.name);
+            return Err(Problem::new(message).help("upgrade `vhd`").into());
+        }
+        Ok(serde_json::from_value(value).map_err(damaged)?)
+    }
+
+    /// The record of the image at `vhd`.
+    pub fn beside(vhd: &Path) -> Result<Self> {
+        Self::read(&vhd.with_file_name(FILE_NAME))
+    }
+}

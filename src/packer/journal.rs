@@ -1,0 +1,99 @@
+//! The account of one build: its log, its progress, and how long each part took.
+
+use crate::image::record::{Timing, Trace};
+use crate::report::progress::Progress;
+use crate::report::redact;
+use anyhow::Result;
+use std::fmt::Display;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+pub struct Journal {
+    pub path: PathBuf,
+    pub progress: Progress,
+    log: fs_err::File,
+    trace: Mutex<Trace>,
+    tasks: Mutex<Vec<Timing>>,
+    has_shared_secrets: AtomicBool,
+}
+
+impl Journal {
+    pub fn create(label: &str, path: &Path) -> Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            progress: Progress::new(label),
+            log: fs_err::File::options()
+                .create(true)
+                .append(true)
+                .open(path)?,
+            trace: Mutex::default(),
+            tasks: Mutex::default(),
+            has_shared_secrets: AtomicBool::new(false),
+        })
+    }
+
+    /// A line for the log alone.
+    pub fn log(&self, text: impl Display) {
+        let time = chrono::Utc::now().format("%FT%T%.3fZ");
+        let text = redact::mask(&text.to_string());
+        let lines: String = text
+            .lines()
+            .map(|line| format!("{time} {line}\n"))
+            .collect();
+        // A full disk fails the build at its next real write, with a better message.
+        let _ = (&self.log).write_all(lines.as_bytes());
+    }
+
+    pub fn say(&self, text: impl Display) {
+        self.log(&text);
+        self.progress.say(text);
+    }
+
+    pub fn detail(&self, text: &str) {
+        self.log(text);
+        self.progress.detail(text);
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.say(format!("warning: {text}"));
+        self.trace().warnings.push(redact::mask(text));
+    }
+
+    /// Runs and times a piece of the host's work, unless the build is cancelled.
+    pub fn task<T>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        crate::host::cancel::check()?;
+        self.say(name);
+        let start = Instant::now();
+        let result = work()?;
+        self.tasks().push(timing(name, start));
+        Ok(result)
+    }
+
+    /// From now on the guest's disk may hold a secret.
+    pub fn share_secrets(&self) {
+        self.has_shared_secrets.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_shared_secrets(&self) -> bool {
+        self.has_shared_secrets.load(Ordering::Relaxed)
+    }
+
+    pub fn trace(&self) -> MutexGuard<'_, Trace> {
+        self.trace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn tasks(&self) -> MutexGuard<'_, Vec<Timing>> {
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn timing(name: &str, start: Instant) -> Timing {
+    Timing {
+        name: name.to_owned(),
+        seconds: start.elapsed().as_millis() as f64 / 1000.0,
+        cached: false,
+    }
+}

@@ -1,0 +1,126 @@
+//! Runs Packer on a rendered folder.
+
+use super::events;
+use super::follower::Follower;
+use super::journal::Journal;
+use super::recipe::Recipe;
+use super::render::PLUGINS_FILE;
+use crate::host::files::Staging;
+use crate::host::process::Program;
+use crate::plan::Builder;
+use crate::report::Problem;
+use anyhow::{Context, Result, ensure};
+use semver::Version;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+const OLDEST: Version = Version::new(1, 9, 5);
+const FIRST_WITHOUT_BUILT_IN_PLUGINS: Version = Version::new(1, 10, 0);
+/// Packer takes up to ten minutes to delete its VM, and as long again for the group.
+const AZURE_CLEANUP: Duration = Duration::from_secs(25 * 60);
+
+/// Values by name. It has no `Debug`, so that it cannot be printed by accident.
+#[derive(Clone, Default)]
+pub struct Secrets(pub BTreeMap<String, String>);
+
+pub struct Packer {
+    pub version: Version,
+}
+
+/// One `packer build`.
+pub struct Invocation<'a> {
+    pub packer: &'a Packer,
+    pub recipe: &'a Recipe<'a>,
+    /// Holds the rendered recipe. The guest's records arrive in its `records/`.
+    pub folder: &'a Path,
+    pub secrets: &'a Secrets,
+    pub journal: &'a Journal,
+}
+
+impl Packer {
+    pub fn find() -> Result<Self> {
+        let said = command("ask Packer for its version", &["--version"]).read()?;
+        let version = said
+            .split_whitespace()
+            .find_map(|word| Version::parse(word.trim_start_matches('v')).ok());
+        let version =
+            version.with_context(|| format!("`packer --version` said `{}`", said.trim()))?;
+        if version < OLDEST {
+            let problem = Problem::new(format!("Packer {version} is too old"));
+            return Err(problem.help(format!("install {OLDEST} or later")).into());
+        }
+        Ok(Self { version })
+    }
+}
+
+impl Invocation<'_> {
+    /// `adapt` may change how Packer starts. Returns the id of what it made, if it names one.
+    pub fn run(
+        &self,
+        variables: &[(&str, String)],
+        adapt: impl FnOnce(Program) -> Program,
+    ) -> Result<Option<String>> {
+        self.install_plugins()?;
+        fs_err::create_dir_all(self.folder.join("records"))?;
+        // Packer writes each secret to a temporary file before it uploads it.
+        let scratch = Staging::in_memory()?;
+        let mut program = command(
+            "run the build",
+            &["build", "-machine-readable", "-on-error=cleanup", "."],
+        )
+        .within(self.folder)
+        .env("TMPDIR", scratch.path())
+        .env("PACKER_CACHE_DIR", scratch.path());
+        for (name, value) in variables {
+            program = program.env(format!("PKR_VAR_{name}"), value);
+        }
+        for name in self.recipe.secrets() {
+            self.journal.share_secrets();
+            program = program.env(&name, self.secrets.0.get(&name).map_or("", String::as_str));
+        }
+        if self.recipe.plan.builder == Builder::Azure {
+            program = program.grace(AZURE_CLEANUP);
+        }
+        let mut follower = Follower::new(self.journal);
+        let status = adapt(program).stream(|line| {
+            events::parse(line)
+                .into_iter()
+                .for_each(|event| follower.follow(event));
+        })?;
+        if !status.success() {
+            return Err(follower.failure());
+        }
+        let is_whole = follower.is_sealed || !self.recipe.is_last();
+        ensure!(
+            is_whole,
+            "Packer succeeded, but the guest never finished its last step"
+        );
+        follower.end_operation();
+        Ok(follower.artifact_id)
+    }
+
+    fn install_plugins(&self) -> Result<()> {
+        match self.recipe.plan.builder {
+            Builder::Nspawn => Ok(()),
+            Builder::Qemu if self.packer.version < FIRST_WITHOUT_BUILT_IN_PLUGINS => {
+                Ok(fs_err::remove_file(self.folder.join(PLUGINS_FILE))?)
+            }
+            _ => command("install Packer's plugin", &["init", "."])
+                .within(self.folder)
+                .run(),
+        }
+    }
+}
+
+/// Packer's debug log would hold secrets, and it calls home unless told not to.
+pub fn command(purpose: &str, args: &[&str]) -> Program {
+    Program::new(purpose, "packer", args)
+        .env("CHECKPOINT_DISABLE", "1")
+        .env("PACKER_NO_COLOR", "1")
+        .with(|expression| {
+            expression
+                .env_remove("PACKER_LOG")
+                .env_remove("PACKER_LOG_PATH")
+        })
+}
