@@ -19,11 +19,20 @@ stop_writers() {
     journalctl --relinquish-var
 }
 
+# Provisioning may give the key to other users too, such as the base's default one.
+remove_build_key() {
+    local keys file
+    keys=$(grep -osE 'AAAA[A-Za-z0-9+/]{40,}' "/home/$BUILD_USER/.ssh/authorized_keys") || return 0
+    for file in {/root,/home/*}/.ssh/authorized_keys{,.d/*}; do
+        ! grep -qsF "$keys" "$file" || sed -i "\\,${keys//$'\n'/\\|},d" "$file"
+    done
+}
+
 remove_build_user() {
-    local file
+    local file complaint
     if grep -q "^$BUILD_USER:" /etc/passwd; then
         # The user is still logged in, which userdel remarks on even when forced.
-        file=$(userdel --force "$BUILD_USER" 2>&1) || { echo "$file" && return 1; }
+        complaint=$(userdel --force "$BUILD_USER" 2>&1) || { echo "$complaint" && return 1; }
     fi
     ! grep -q "^$BUILD_USER:" /etc/group || groupdel "$BUILD_USER"
     rm -rf {/home,/var/mail,/var/spool/mail,/var/lib/systemd/linger}/"${BUILD_USER:?}" \
@@ -74,8 +83,20 @@ remove_logs_and_caches() {
     find /var/log -type f -delete
 }
 
+# Where Ignition provisions, each boot that runs it uses up what made it run.
+restore_first_boot() {
+    local kernel addon=/boot/acl/uki-addons/firstboot.addon.efi
+    [[ -d /boot/flatcar ]] || return 0
+    touch /boot/flatcar/first_boot
+    for kernel in /boot/EFI/Linux/*.efi; do
+        install -D -m 0644 -t "$kernel.extra.d" "$addon"
+    done
+}
+
 stop_writers
+remove_build_key
 remove_build_user
 remove_identity
 remove_provisioning_state
+restore_first_boot
 remove_logs_and_caches

@@ -1,8 +1,6 @@
 #!/bin/bash
 # Brings the OS up to date, and installs what a node and Azure need. Build time only.
 set -euo pipefail
-# shellcheck source=vhdbuilder/linux/packages/apt.sh
-source "$VHD_STAGING/lib/packages.sh"
 # shellcheck source=vhdbuilder/linux/os/debian.sh
 source "$VHD_STAGING/lib/os.sh"
 

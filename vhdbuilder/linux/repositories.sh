@@ -1,8 +1,6 @@
 #!/bin/bash
 # Sets up the package sources, and reads them. Build time only.
 set -euo pipefail
-# shellcheck source=vhdbuilder/linux/packages/apt.sh
-source "$VHD_STAGING/lib/packages.sh"
 # shellcheck source=vhdbuilder/linux/os/debian.sh
 source "$VHD_STAGING/lib/os.sh"
 

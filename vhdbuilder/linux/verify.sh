@@ -61,6 +61,10 @@ check_no_build_key() {
     [[ ! -s root/.ssh/authorized_keys ]] || echo /root/.ssh/authorized_keys
 }
 
+check_no_subscription() {
+    existing var/lib/ubuntu-advantage/{,private/}machine-token.json etc/apt/auth.conf.d/*ubuntu-advantage
+}
+
 check_no_logs() {
     find var/log -type f -size +0 -printf '/%p\n'
     existing root/.bash_history
@@ -83,41 +87,43 @@ check_no_proxy() {
 }
 
 check_hyperv_drivers() {
-    local index driver kernels=(usr/lib/modules/*/modules.dep)
+    local driver folder kernels=(usr/lib/modules/*/kernel)
     ((${#kernels[@]} > 0)) || echo "no kernel is installed"
-    for index in "${kernels[@]}"; do
-        # What a removed kernel leaves behind.
-        [[ -d ${index%/*}/kernel ]] || continue
+    for folder in "${kernels[@]%/kernel}"; do
         # Azure hands over a machine's first settings on a UDF disc.
         for driver in hv_vmbus hv_storvsc hv_netvsc udf; do
-            grep -qs "/$driver\.ko" "$index" "${index%.dep}.builtin" || echo "/${index%/*} has no $driver"
+            grep -qs "/$driver\.ko" "$folder"/modules.{dep,builtin} || echo "/$folder has no $driver"
         done
     done
 }
 
-# A unified kernel image holds its own command line.
+# A unified kernel image holds its own command line, or has it in an add-on.
 check_serial_console() {
-    local configs=(boot/grub*/grub.cf[g] boot/efi/EFI/*/grub.cf[g] boot/EFI/Linux/*.efi boot/EFI/Linux/*.extra.d/*)
+    local configs=(boot/grub*/grub.cfg boot/{,efi/}EFI/*/{grub.cfg,kernel.efi-*}
+        boot/{,efi/}EFI/Linux/*.{efi,extra.d/*})
     grep -qsaE 'console=tty(S|AMA)0' "${configs[@]}" /dev/null ||
         echo "the kernel's command line names no serial console"
 }
 
 check_provisioning_runs() {
+    local kernel sources
     if is_provisioned_by_ignition; then
-        [[ -e boot/flatcar/first_boot ]] || echo "Ignition will not run: /boot/flatcar/first_boot is missing"
+        [[ -e boot/flatcar/first_boot ]] || echo "/boot/flatcar/first_boot is missing"
+        for kernel in boot/EFI/Linux/*.efi; do
+            [[ -e $kernel.extra.d/firstboot.addon.efi ]] || echo "/$kernel has no first-boot add-on"
+        done
         return
     fi
     is_enabled cloud-init-local.service || echo "cloud-init is not enabled"
     existing etc/cloud/cloud-init.disabled
     # The last file to set the list wins.
-    local sources
     sources=$(grep -hs '^datasource_list:' etc/cloud/cloud.cfg etc/cloud/cloud.cfg.d/*.cfg | tail -n1)
     [[ $sources != *'['* || $sources == *Azure* ]] || echo "cloud-init does not look for Azure: $sources"
 }
 
 check_guest_agent_is_enabled() {
-    # There Ignition enables it, on first boot.
-    is_provisioned_by_ignition && [[ -e usr/lib/systemd/system/waagent.service ]] && return
+    # There it comes with the platform's system extension, which each boot merges.
+    ! is_provisioned_by_ignition || return 0
     is_enabled walinuxagent.service waagent.service || echo "neither walinuxagent nor waagent is enabled"
 }
 

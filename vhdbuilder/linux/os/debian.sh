@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # What is particular to Debian. Build time only; mapped to lib/os.sh.
 
+# shellcheck source=vhdbuilder/linux/packages/apt.sh
+source "${BASH_SOURCE[0]%/*}/packages.sh"
+
 os_add_repositories() {
     systemctl disable --now apt-daily.timer apt-daily-upgrade.timer
 }

@@ -1,0 +1,13 @@
+#!/bin/bash
+# Readies Azure Container Linux for Kubernetes, without writing to /usr. Build time only.
+set -euo pipefail
+
+mkdir -p /opt/bin /etc/extensions /etc/containerd
+chmod 0755 /opt /opt/bin
+# containerd now reads this file, and must start before a node has written its own.
+[[ -e /etc/containerd/config.toml ]] || cp /usr/share/containerd/config.toml /etc/containerd/
+systemctl daemon-reload
+
+# iptables.service has rules that drop the traffic of pods. chrony follows the host's clock.
+systemctl mask --now iptables.service systemd-timesyncd.service
+systemctl enable chronyd.service

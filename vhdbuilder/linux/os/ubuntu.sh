@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# What is particular to Ubuntu. Build time only; mapped to lib/os.sh.
+
+# shellcheck source=vhdbuilder/linux/packages/apt.sh
+source "${BASH_SOURCE[0]%/*}/packages.sh"
+
+# Microsoft's repository has containerd, runc and kubelet.
+os_add_repositories() {
+    local package=$VHD_STAGING/packages-microsoft-prod.deb
+    systemctl disable --now apt-daily.timer apt-daily-upgrade.timer
+    curl --fail --silent --show-error --location --retry 5 --output "$package" \
+        "https://packages.microsoft.com/config/ubuntu/$VHD_OS_VERSION/packages-microsoft-prod.deb"
+    packages_install "$package"
+}
+
+# apport turns core dumps of setuid programs back on, and PackageKit's apt hook fails early in boot.
+os_install_packages() {
+    packages_remove apport open-vm-tools packagekit snapd ufw
+    packages_install ca-certificates conntrack curl ethtool iproute2 ipset iptables jq kmod socat \
+        cifs-utils nfs-common cloud-init initramfs-tools walinuxagent
+    systemctl enable walinuxagent.service
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# The package functions for dnf. Build time only; mapped to lib/packages.sh.
+
+# shellcheck source=vhdbuilder/linux/lib/patiently.sh
+source "${BASH_SOURCE[0]%/*}/patiently.sh"
+
+# Left to itself, dnf may pass over a repository that it cannot reach.
+run_dnf() {
+    patiently 3 'Status code: 5[0-9][0-9]|Timeout was reached' \
+        dnf --assumeyes --setopt install_weak_deps=False --setopt '*.skip_if_unavailable=False' "$@"
+}
+
+packages_refresh() {
+    run_dnf makecache --refresh
+}
+
+packages_upgrade() {
+    run_dnf upgrade
+}
+
+# packages_install NAME[=VERSION]|FILE...
+packages_install() {
+    local wanted items=()
+    for wanted in "$@"; do
+        [[ $wanted == *.rpm ]] || wanted=${wanted/=/-}
+        items+=("$wanted")
+    done
+    run_dnf install "${items[@]}"
+}
+
+# packages_download DIR NAME=VERSION: prints the file's path.
+packages_download() (
+    local scratch file
+    mkdir -p "$1" && scratch=$(mktemp -d "$1/.download-XXXXXX") || return
+    trap 'rm -rf "$scratch"' EXIT
+    run_dnf download --destdir "$scratch" "${2/=/-}" || return
+    for file in "$scratch"/*.rpm; do
+        mv "$file" "$1/" && echo "$1/${file##*/}" || return
+    done
+)
+
+# packages_unpack FILE DIR
+packages_unpack() (
+    set -o pipefail
+    mkdir -p "$2" && rpm2cpio "$1" | (cd "$2" && cpio --extract --make-directories --unconditional --quiet)
+)
