@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` says what each module is for and which may import which.
 
+mod azure;
 mod build;
 mod builder;
 mod cli;
@@ -11,6 +12,7 @@ mod host;
 mod image;
 mod packer;
 mod plan;
+mod release;
 mod report;
 mod triage;
 mod workspace;

@@ -1,0 +1,3 @@
+//! Azure: galleries through `az`, and page blobs.
+
+pub mod blob;

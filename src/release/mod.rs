@@ -1,0 +1,3 @@
+//! Release versions, and publishing.
+
+pub mod versions;

@@ -1,0 +1,96 @@
+//! The arithmetic of release versions.
+
+use crate::image::version::{Form, ImageVersion};
+use crate::report::Problem;
+use chrono::{Months, NaiveDate};
+
+const SUPPORT: Months = Months::new(6);
+
+/// The first day on which an image of this date is no longer supported.
+pub fn end_of_life(date: NaiveDate) -> NaiveDate {
+    date.checked_add_months(SUPPORT).unwrap_or(NaiveDate::MAX)
+}
+
+/// A gallery may drop the zero of the day: `202601.5.0` is `202601.05.0`.
+pub fn read(name: &str) -> Option<ImageVersion> {
+    let padded = match name.split('.').collect::<Vec<_>>()[..] {
+        [month, day, patch] if month.len() == 6 => format!("{month}.{day:0>2}.{patch}"),
+        _ => name.to_owned(),
+    };
+    ImageVersion::parse(&padded).ok()
+}
+
+/// The order in which a gallery finds its `latest`.
+pub fn rank(version: &ImageVersion) -> (u32, u32, NaiveDate, u32) {
+    match version.form {
+        Form::Linux { patch } => (0, 0, version.date, patch),
+        Form::Windows { build, revision } => (build, revision, version.date, 0),
+    }
+}
+
+/// `wanted`, if it is free. On Linux, else the patch above the highest of that day: a gap is not
+/// filled, since a lower patch would never become `latest`. On Windows, the next free day.
+pub fn next_free(wanted: &ImageVersion, taken: &[ImageVersion]) -> Result<ImageVersion, Problem> {
+    let next = match wanted.form {
+        Form::Linux { patch } => {
+            let above = |other: &ImageVersion| match other.form {
+                Form::Linux { patch } if other.date == wanted.date => Some(patch + 1),
+                _ => None,
+            };
+            let patch = taken.iter().filter_map(above).fold(patch, u32::max);
+            ImageVersion::parse(ImageVersion::linux(wanted.date, patch).as_str()).ok()
+        }
+        Form::Windows { .. } => (wanted.date.iter_days())
+            .map_while(|day| ImageVersion::linux(day, 0).for_windows(wanted.as_str()))
+            .find(|version| taken.iter().all(|other| rank(other) != rank(version))),
+    };
+    next.ok_or_else(|| Problem::new(format!("no version is free after `{wanted}`")))
+}
+
+/// `202601.05.0` is `v0.20260105.0`.
+pub fn to_tag(version: &ImageVersion) -> Option<String> {
+    match version.form {
+        Form::Linux { patch } => Some(format!("v0.{}.{patch}", version.date.format("%Y%m%d"))),
+        Form::Windows { .. } => None,
+    }
+}
+
+pub fn from_tag(tag: &str) -> Option<ImageVersion> {
+    let name = tag.strip_prefix("refs/tags/").unwrap_or(tag);
+    let (date, patch) = name.strip_prefix("v0.")?.split_once('.')?;
+    let (month, day) = date.split_at_checked(6)?;
+    ImageVersion::parse(&format!("{month}.{day}.{patch}")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    fn linux() -> impl Strategy<Value = ImageVersion> {
+        let first = NaiveDate::from_ymd_opt(2027, 12, 30).unwrap();
+        (0..4_u64, 0..12_u32).prop_map(move |(days, patch)| {
+            ImageVersion::linux(first + chrono::Days::new(days), patch)
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), ..Config::default() })]
+
+        #[test]
+        fn a_tag_leads_back_to_its_version(version in linux()) {
+            prop_assert_eq!(from_tag(&to_tag(&version).unwrap()), Some(version));
+        }
+
+        #[test]
+        fn the_next_is_the_latest_of_its_day(
+            wanted in linux(),
+            taken in proptest::collection::vec(linux(), 0..9),
+        ) {
+            let next = next_free(&wanted, &taken).unwrap();
+            prop_assert!(next.date == wanted.date && rank(&next) >= rank(&wanted));
+            prop_assert!(taken.iter().all(|other| other.date != next.date || rank(other) < rank(&next)));
+        }
+    }
+}
