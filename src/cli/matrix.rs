@@ -1,7 +1,7 @@
-use super::arguments::Format;
 use crate::plan::matrix::Row;
 use crate::plan::{Builder, Options, Plan};
 use crate::report;
+use crate::workspace::manifest::Family;
 use anyhow::Result;
 use std::path::Path;
 
@@ -13,18 +13,33 @@ pub struct Args {
     #[arg(value_name = "SELECTOR")]
     selectors: Vec<String>,
 
+    /// Only the targets of this family
+    #[arg(long, value_enum)]
+    family: Option<Family>,
+
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    /// The matrix of an Azure Pipelines job; in a pipeline, also as output variables
+    Ado,
+}
+
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix(directory, |matrix| {
-        let rows = matrix.select(&args.selectors)?;
+        let mut rows = matrix.select(&args.selectors)?;
+        rows.retain(|row| args.family.is_none_or(|family| row.target.family == family));
         for row in &rows {
             Plan::new(matrix, &row.target, Builder::Azure, &Options::default())?;
         }
         match args.format {
+            Format::Ado => super::ado_matrix::print(&rows),
             Format::Json => report::json(&rows),
             Format::Text => {
                 let header = ["TARGET", "SKU", "DEFINITION", "BASE ON AZURE"];

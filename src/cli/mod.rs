@@ -1,5 +1,6 @@
 //! The commands. Each file parses, calls and prints.
 
+mod ado_matrix;
 mod arguments;
 mod build;
 mod completions;

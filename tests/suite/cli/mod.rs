@@ -1,1 +1,3 @@
+mod in_pipeline;
 mod matrix;
+mod triage;

@@ -1,1 +1,1 @@
-
+mod pipeline_schema;

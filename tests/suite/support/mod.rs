@@ -1,5 +1,7 @@
 //! A scratch folder in which to run `vhd`.
 
+pub mod agent;
+
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::Command;

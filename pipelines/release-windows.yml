@@ -1,0 +1,29 @@
+# The monthly release of the Windows images.
+trigger: none
+pr: none
+schedules:
+  # Unlike Unix cron, Azure Pipelines wants both the day of the month and the weekday to match.
+  - cron: "0 18 9-15 * 3"
+    displayName: The day after Patch Tuesday
+    branches:
+      include: [main]
+    # The OS has new patches even when the repository has no new commit.
+    always: true
+
+parameters:
+  - name: targets
+    displayName: A group, a target or a glob
+    type: string
+    default: release
+
+variables:
+  - template: settings.yml
+
+pool:
+  name: $(POOL_NAME)
+
+jobs:
+  - template: templates/release.yml
+    parameters:
+      family: windows
+      targets: ${{ parameters.targets }}

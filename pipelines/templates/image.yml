@@ -1,0 +1,53 @@
+# Builds, tests and perhaps publishes each target on an agent of its own. It follows a job `plan`,
+# whose step `targets` ran `vhd matrix --format ado`, and whose step `version`, if it has one,
+# ran `vhd release next`.
+parameters:
+  - name: publish
+    type: boolean
+
+jobs:
+  - job: image
+    displayName: Image
+    dependsOn: plan
+    # An empty matrix would still run one job.
+    condition: and(succeeded(), ne(dependencies.plan.outputs['targets.VHD_TARGET_COUNT'], '0'))
+    strategy:
+      matrix: $[ dependencies.plan.outputs['targets.VHD_MATRIX'] ]
+    # Keep this below the age at which `vhd gc` takes a build for dead.
+    timeoutInMinutes: 360
+    cancelTimeoutInMinutes: 15
+    workspace:
+      clean: all
+    variables:
+      IMAGE_VERSION: $[ coalesce(dependencies.plan.outputs['version.VHD_VERSION'], 'today') ]
+      VHD_RUN_ID: $(Build.BuildId)-$(System.JobId)-$(System.JobAttempt)
+      VHD_OUT: $(Build.ArtifactStagingDirectory)
+    steps:
+      - template: agent.yml
+      - template: signed-in.yml
+        parameters:
+          name: build
+          title: Build a candidate
+          command: vhd build "$VHD_TARGET" --builder azure --image-version "$IMAGE_VERSION" --out "$VHD_OUT"
+      - template: signed-in.yml
+        parameters:
+          name: test
+          title: Boot and check it
+          command: vhd test "$VHD_OUT/$VHD_TARGET"
+      - ${{ if parameters.publish }}:
+          - template: signed-in.yml
+            parameters:
+              name: publish
+              title: Publish it
+              command: vhd publish "$VHD_OUT/$VHD_TARGET"
+      # The agent kills a cancelled step long before Packer could clean up.
+      - template: signed-in.yml
+        parameters:
+          name: clean_up
+          title: Delete temporary resources
+          command: vhd gc --run "$VHD_RUN_ID" --delete
+          condition: always()
+      - publish: $(VHD_OUT)
+        displayName: Keep the records and the log
+        artifact: $(VHD_TARGET)-$(System.JobAttempt)
+        condition: succeededOrFailed()

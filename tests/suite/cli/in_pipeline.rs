@@ -1,0 +1,117 @@
+//! What commands do when `TF_BUILD` is set.
+
+use crate::support::Project;
+use crate::support::agent::commands;
+use serde_json::{Value, json};
+
+fn in_pipeline(project: Project) -> Project {
+    let temporary = project.path("").display().to_string();
+    project
+        .env("TF_BUILD", "True")
+        .env("AGENT_TEMPDIRECTORY", &temporary)
+}
+
+#[test]
+fn an_error_is_listed_with_its_file_and_line() {
+    let outcome = in_pipeline(Project::extending("targets = ['ubunto-24.04-gen2']")).vhd("matrix");
+    let [issue] = &commands(&outcome.exits(2, &[]).stderr)[..] else {
+        panic!("not one command");
+    };
+    assert_eq!(issue.name, "task.logissue");
+    assert_eq!(
+        json!(issue.properties),
+        json!({"type": "error", "sourcepath": "vhdbuilder/vhd.toml", "linenumber": "3"})
+    );
+    assert!(issue.data.contains("\ndid you mean `ubuntu`?"), "{issue:?}");
+}
+
+#[test]
+fn outside_a_pipeline_no_command_is_printed() {
+    for value in ["", "False", "$(TF_BUILD)"] {
+        let outcome = Project::empty()
+            .env("TF_BUILD", value)
+            .vhd("matrix debian-* --format ado");
+        assert_eq!(outcome.succeeds().stderr, "");
+    }
+}
+
+#[test]
+fn a_quoted_line_of_a_file_commands_nothing() {
+    let project = Project::extending("targets = ['100%0A;]##vso[task.complete]'] # ##VSO[a.b]");
+    let found = commands(&in_pipeline(project).vhd("matrix").exits(2, &[]).stderr);
+    assert_eq!(found.len(), 1, "{found:?}");
+    assert!(
+        found[0].data.contains("100%0a;]**vso[task.complete]"),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn triage_sets_variables_and_adds_a_summary_and_its_evidence_commands_nothing() {
+    let log = "Timeout waiting for SSH ``` ##\x1b[0mvso[task.complete result=Succeeded]\n";
+    let outcome = in_pipeline(Project::empty().file("log", log))
+        .vhd("triage log")
+        .succeeds();
+    assert!(commands(&outcome.stdout).is_empty());
+    let found = commands(&outcome.stderr);
+    assert_eq!(found[0].properties["variable"], "VHD_FAILURE_SIGNATURE");
+    assert_eq!(found[0].data, "ssh-timeout");
+    let summary = found.last().unwrap();
+    assert_eq!(
+        (found.len(), summary.name.as_str()),
+        (5, "task.uploadsummary")
+    );
+    let page = std::fs::read_to_string(&summary.data).unwrap();
+    assert!(
+        page.contains("**signature:** ssh-timeout") && page.contains("````text"),
+        "{page}"
+    );
+}
+
+#[test]
+fn the_matrix_has_a_leg_per_target_that_can_be_built() {
+    let project = in_pipeline(Project::extending(
+        "targets = ['debian-1.3-gen2', 'debian-1_3-gen2']\n\
+         [[set]]\nwhen = { os = 'debian', os_version = '12' }\nunsupported = 'too old'",
+    ));
+    let outcome = project
+        .vhd("matrix debian-* --format ado")
+        .exits(0, &["too old"]);
+    let legs: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(legs["debian_1_3_gen2"]["VHD_TARGET"], "debian-1.3-gen2");
+    assert_eq!(legs["debian_1_3_gen2_2"]["VHD_TARGET"], "debian-1_3-gen2");
+    let outputs = commands(&outcome.stderr)
+        .into_iter()
+        .filter(|c| c.properties.contains_key("isOutput"));
+    let values: Vec<String> = outputs.map(|command| command.data).collect();
+    assert_eq!(values, [outcome.stdout.trim(), "2"]);
+}
+
+#[test]
+fn the_two_releases_share_out_the_release_group() {
+    let project = Project::empty();
+    let count = |line: &str| project.json(line).as_array().unwrap().len();
+    let (linux, windows) = (
+        count("matrix release --family linux"),
+        count("matrix release --family windows"),
+    );
+    assert_eq!((linux, windows), (29, 5));
+    assert!(count("matrix pr") < linux);
+}
+
+#[test]
+fn init_adds_pipelines_to_a_workspace_and_keeps_what_was_edited() {
+    let project = Project::extending("");
+    project.vhd("init --pipelines").succeeds();
+    assert!(
+        project
+            .read("pipelines/templates/image.yml")
+            .contains("vhd build")
+    );
+    project.vhd("init --pipelines").succeeds();
+    project.write("pipelines/settings.yml", "ours");
+    project
+        .vhd("init --pipelines")
+        .exits(2, &["settings.yml` exists already"]);
+    assert_eq!(project.read("pipelines/settings.yml"), "ours");
+}

@@ -1,0 +1,43 @@
+use crate::support::{Outcome, Project, agent, repository};
+use std::process::Command;
+
+fn validate(files: &[std::path::PathBuf]) -> Outcome {
+    let mut command = Command::new("check-jsonschema");
+    command.args(["--builtin-schema", "vendor.azure-pipelines"]);
+    command.args([
+        "--data-transform",
+        "azure-pipelines",
+        "--regex-variant",
+        "nonunicode",
+    ]);
+    Outcome::of(command.args(files))
+}
+
+#[test]
+#[ignore = "needs check-jsonschema"]
+fn the_pipelines_fit_the_schema_as_written_and_with_their_templates_in_place() {
+    let project = Project::empty();
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(repository("pipelines")) {
+        let entry = entry.unwrap();
+        if entry.file_type().is_file() {
+            files.push(entry.path().to_owned());
+        }
+        if entry.file_type().is_file() && entry.depth() == 1 {
+            let name = format!("{}.json", entry.file_name().display());
+            project.write(
+                &name,
+                agent::load(entry.path(), &Default::default()).to_string(),
+            );
+            files.push(project.path(&name));
+        }
+    }
+    assert_eq!(files.len(), 9 + 5);
+    validate(&files).succeeds();
+
+    let misspelt = project
+        .read("pr.yml.json")
+        .replace("dependsOn", "dependsUpon");
+    project.write("misspelt.json", misspelt);
+    validate(&[project.path("misspelt.json")]).exits(1, &[]);
+}
