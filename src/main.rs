@@ -14,6 +14,7 @@ mod packer;
 mod plan;
 mod release;
 mod report;
+mod review;
 mod triage;
 mod workspace;
 

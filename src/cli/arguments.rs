@@ -15,6 +15,14 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum ReviewFormat {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+}
+
 /// What a plan takes from the command line and the host.
 #[derive(clap::Args)]
 pub struct PlanArgs {}

@@ -1,6 +1,7 @@
 use crate::plan::matrix::Row;
 use crate::plan::{Builder, Options, Plan};
 use crate::report;
+use crate::review::affected::{self, Affected};
 use crate::workspace::manifest::Family;
 use anyhow::Result;
 use std::path::Path;
@@ -16,6 +17,10 @@ pub struct Args {
     /// Only the targets of this family
     #[arg(long, value_enum)]
     family: Option<Family>,
+
+    /// Only the targets whose plan differs from that at this git revision, with the reasons
+    #[arg(long, value_name = "REV")]
+    affected: Option<String>,
 
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
@@ -35,6 +40,9 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix(directory, |matrix| {
         let mut rows = matrix.select(&args.selectors)?;
         rows.retain(|row| args.family.is_none_or(|family| row.target.family == family));
+        if let Some(revision) = &args.affected {
+            return print_affected(&affected::since(matrix, &rows, revision)?, args.format);
+        }
         for row in &rows {
             Plan::new(matrix, &row.target, Builder::Azure, &Options::default())?;
         }
@@ -47,6 +55,23 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             }
         }
     })
+}
+
+fn print_affected(affected: &[Affected<'_>], format: Format) -> Result<()> {
+    match format {
+        Format::Ado => {
+            super::ado_matrix::print(&affected.iter().map(|one| one.row).collect::<Vec<_>>())
+        }
+        Format::Json => report::json(&affected),
+        Format::Text => {
+            let cells =
+                |one: &Affected<'_>| vec![one.row.target.name.clone(), one.reasons.join("\n")];
+            report::data(report::table(
+                &["TARGET", "WHY"],
+                affected.iter().map(cells),
+            ))
+        }
+    }
 }
 
 fn cells(row: &Row) -> Vec<String> {

@@ -6,6 +6,7 @@ mod build;
 mod completions;
 mod doctor;
 mod init;
+mod lint;
 mod matrix;
 mod plan;
 mod render;
@@ -47,6 +48,7 @@ enum Command {
     Init(init::Args),
     Matrix(matrix::Args),
     Plan(plan::Args),
+    Lint(lint::Args),
     Render(render::Args),
     Build(build::Args),
     Shell(shell::Args),
@@ -62,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args, &directory),
         Command::Matrix(args) => matrix::run(&args, &directory),
         Command::Plan(args) => plan::run(&args, &directory),
+        Command::Lint(args) => lint::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),

@@ -2,6 +2,7 @@
 
 use super::condition::When;
 use super::network::NetworkEntry;
+use super::review::ReviewEntry;
 use super::settings::Settings;
 use super::values::{At, Mode, Name, RelativePath, Text, Variable};
 use schemars::JsonSchema;
@@ -42,6 +43,8 @@ pub struct Manifest {
     pub step: Vec<At<StepEntry>>,
     /// Proxy, CAs and mirrors, and the hosts that a local guest may reach.
     pub network: NetworkEntry,
+    /// What `vhd lint` and `vhd diff` know about the product.
+    pub review: ReviewEntry,
     /// What to leave out of builtin.
     pub remove: Vec<At<RemoveEntry>>,
 }

@@ -6,6 +6,7 @@ pub mod content;
 pub mod document;
 pub mod manifest;
 pub mod network;
+pub mod review;
 pub mod settings;
 pub mod tree;
 pub mod values;

@@ -1,0 +1,220 @@
+//! How a target's plan differs from the one that it had.
+
+use super::revision::Checkout;
+use crate::plan::matrix::{Matrix, Row};
+use crate::plan::target::Target;
+use crate::plan::{Builder, Options, Plan};
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+#[derive(Serialize)]
+pub struct Affected<'a> {
+    #[serde(flatten)]
+    pub row: &'a Row,
+    pub reasons: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Difference {
+    /// `target`, `file`, `step`, `setting`, or `plan` for any other part of a plan.
+    pub what: &'static str,
+    pub name: String,
+    pub change: Change,
+    /// Set if only a local builder sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub builder: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Removed,
+    Changed,
+}
+
+/// Those of `rows` whose plan differs from that at `revision`. If that cannot be planned,
+/// the target is affected: a needless build costs less than a missed one.
+pub fn since<'a>(
+    matrix: &Matrix<'_>,
+    rows: &[&'a Row],
+    revision: &str,
+) -> Result<Vec<Affected<'a>>> {
+    let checkout = Checkout::of(&matrix.workspace.root, revision)?;
+    let workspace = checkout.workspace();
+    let describe = |error: &anyhow::Error| format!("`{revision}` cannot be planned: {error:#}");
+    let old = workspace.as_ref().map_err(describe);
+    let old = old.and_then(|workspace| Matrix::new(workspace).map_err(|error| describe(&error)));
+    let mut affected = Vec::new();
+    for row in rows {
+        let new = plans(matrix, &row.target)?;
+        let old = old.as_ref().map_err(String::clone).and_then(|old| {
+            let same = old
+                .rows
+                .iter()
+                .find(|old| old.target.name == row.target.name);
+            let plans = same.map(|same| plans(old, &same.target)).transpose();
+            plans.map_err(|error| describe(&error))
+        });
+        let reasons = match old {
+            Ok(old) => {
+                let found = differences(&old.unwrap_or_default(), &new)?;
+                found.iter().map(ToString::to_string).collect()
+            }
+            Err(why) => vec![why],
+        };
+        if !reasons.is_empty() {
+            affected.push(Affected { row, reasons });
+        }
+    }
+    Ok(affected)
+}
+
+/// The plan for Azure, then those for the local builders that can build the target.
+pub fn plans(matrix: &Matrix<'_>, target: &Target) -> Result<Vec<Plan>> {
+    let mut plans = Vec::new();
+    for builder in Builder::ALL {
+        let plan = Plan::new(matrix, target, builder, &Options::default())?;
+        if !builder.is_local() || plan.require_suitable_builder().is_ok() {
+            plans.push(plan);
+        }
+    }
+    Ok(plans)
+}
+
+/// Takes the plans of one target. There are none on the side that lacks the target.
+pub fn differences(old: &[Plan], new: &[Plan]) -> Result<Vec<Difference>> {
+    match (old, new) {
+        ([], [plan, ..]) => {
+            return Ok(vec![Difference::new(
+                "target",
+                &plan.target.name,
+                Change::Added,
+            )]);
+        }
+        ([plan, ..], []) => {
+            return Ok(vec![Difference::new(
+                "target",
+                &plan.target.name,
+                Change::Removed,
+            )]);
+        }
+        _ => {}
+    }
+    let mut found: Vec<Difference> = Vec::new();
+    for new in new {
+        let Some(old) = old.iter().find(|old| old.builder == new.builder) else {
+            continue;
+        };
+        for mut difference in between(old, new)? {
+            if !found
+                .iter()
+                .any(|known| (known.what, &known.name) == (difference.what, &difference.name))
+            {
+                difference.builder = new.builder.is_local().then(|| new.builder.to_string());
+                found.push(difference);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Compares all that is serialised, so that a new part of a plan cannot be forgotten here.
+fn between(old: &Plan, new: &Plan) -> Result<Vec<Difference>> {
+    let (old_parts, new_parts) = (parts(old)?, parts(new)?);
+    let keys: BTreeSet<_> = old_parts.keys().chain(new_parts.keys()).collect();
+    let mut found = Vec::new();
+    for key @ (what, name) in keys {
+        let change = match (old_parts.get(key), new_parts.get(key)) {
+            (old, new) if old == new => continue,
+            (None, _) => Change::Added,
+            (_, None) => Change::Removed,
+            _ => Change::Changed,
+        };
+        found.push(Difference::new(what, name, change));
+    }
+    let shared_steps = |one: &Plan, other: &Plan| -> Vec<String> {
+        let names = one.steps.iter().map(|step| step.name.clone());
+        names
+            .filter(|name| other.steps.iter().any(|step| step.name == *name))
+            .collect()
+    };
+    if shared_steps(old, new) != shared_steps(new, old) {
+        found.push(Difference::new("plan", "order of steps", Change::Changed));
+    }
+    Ok(found)
+}
+
+fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
+    let mut parts = BTreeMap::new();
+    let plan: Map<String, Value> = serde_json::from_value(serde_json::to_value(plan)?)?;
+    for (key, value) in plan {
+        match (key.as_str(), value) {
+            (list @ ("files" | "steps"), Value::Array(items)) => {
+                let (what, field) = if list == "files" {
+                    ("file", "to")
+                } else {
+                    ("step", "name")
+                };
+                for item in items {
+                    parts.insert(
+                        (what, item[field].as_str().unwrap_or_default().to_owned()),
+                        item,
+                    );
+                }
+            }
+            ("settings", Value::Object(settings)) => {
+                let mut pending: Vec<_> = settings.into_iter().collect();
+                while let Some((name, value)) = pending.pop() {
+                    match value {
+                        Value::Object(inner) => pending.extend(
+                            inner
+                                .into_iter()
+                                .map(|(key, value)| (format!("{name}.{key}"), value)),
+                        ),
+                        Value::Null => {}
+                        value => drop(parts.insert(("setting", name), value)),
+                    }
+                }
+            }
+            (_, value) => drop(parts.insert(("plan", key), value)),
+        }
+    }
+    Ok(parts)
+}
+
+impl Difference {
+    pub fn new(what: &'static str, name: &str, change: Change) -> Self {
+        Self {
+            what,
+            name: name.to_owned(),
+            change,
+            builder: None,
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.what {
+            "plan" => write!(f, "{} {}", self.name.replace('_', " "), self.change)?,
+            what => write!(f, "{what} {} {}", self.name, self.change)?,
+        }
+        self.builder
+            .iter()
+            .try_for_each(|builder| write!(f, " (with {builder})"))
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Changed => "changed",
+        })
+    }
+}

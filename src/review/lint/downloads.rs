@@ -1,0 +1,107 @@
+//! `unlisted-download`.
+
+use super::effects::{FETCHERS, fetched_urls};
+use super::rules::Rule;
+use super::{Context, Finding};
+use crate::components;
+use crate::plan::Plan;
+use crate::report::Origin;
+use crate::review::image::Image;
+use crate::review::library::Library;
+use crate::review::script::word::Value;
+use std::collections::BTreeSet;
+use url::{Host, Url};
+
+/// Azure's wire server. Like the metadata service it is part of the machine.
+const WIRE_SERVER: [u8; 4] = [168, 63, 129, 16];
+
+pub(super) struct Fetch {
+    /// With `*` for what is not known.
+    pattern: String,
+    host: String,
+    port: u16,
+    origin: Origin,
+}
+
+/// The programs that download, and our functions that hand them something to download.
+pub(super) fn downloaders(library: &Library) -> BTreeSet<&str> {
+    let mut known: BTreeSet<&str> = FETCHERS.into_iter().chain(["git"]).collect();
+    loop {
+        let before = known.len();
+        for function in library.functions() {
+            if function.commands().any(|command| {
+                known.contains(command.program())
+                    && command
+                        .arguments
+                        .iter()
+                        .any(|word| word.value.names().next().is_some())
+            }) {
+                known.insert(&function.name);
+            }
+        }
+        if known.len() == before {
+            return known;
+        }
+    }
+}
+
+pub(super) fn fetched(
+    image: &Image<'_>,
+    downloaders: &BTreeSet<&str>,
+    context: &Context<'_>,
+) -> Vec<Fetch> {
+    let mut fetches = Vec::new();
+    for (place, command) in downloaders.iter().flat_map(|program| image.uses(program)) {
+        let resolved = command
+            .arguments
+            .iter()
+            .map(|word| image.resolve(&word.value, place));
+        for (index, pattern) in fetched_urls(&resolved.collect::<Vec<Value>>()) {
+            if let Some((host, port)) = remote_host(&pattern)
+                && (place.is_top()
+                    || !context.is_called(&place.function.name)
+                    || !image.uses(&place.function.name).is_empty())
+            {
+                let origin = place.script.origin(&command.arguments[index].span);
+                fetches.push(Fetch {
+                    pattern,
+                    host,
+                    port,
+                    origin,
+                });
+            }
+        }
+    }
+    fetches
+}
+
+pub(super) fn unlisted(fetches: &[Fetch], plan: &Plan) -> Vec<Finding> {
+    let unlisted = fetches
+        .iter()
+        .filter(|fetch| !plan.network.allows(&fetch.host, fetch.port));
+    let finding = |fetch: &Fetch| {
+        Finding::new(
+            Rule::UnlistedDownload,
+            fetch.origin.clone(),
+            format!(
+                "`{}` is fetched, but is neither a component nor an allowed source",
+                components::shown(&fetch.pattern)
+            ),
+            format!(
+                "add it to `components.json`, or add `{}` to `network.allow`",
+                fetch.host
+            ),
+        )
+    };
+    unlisted.map(finding).collect()
+}
+
+fn remote_host(pattern: &str) -> Option<(String, u16)> {
+    let url = Url::parse(pattern).ok()?;
+    let is_remote = match url.host()? {
+        Host::Domain(name) => name.contains('.') && !name.contains('*'),
+        Host::Ipv4(ip) => !(ip.is_loopback() || ip.is_link_local() || ip.octets() == WIRE_SERVER),
+        Host::Ipv6(ip) => !ip.is_loopback(),
+    };
+    is_remote.then_some((url.host_str()?.to_owned(), url.port_or_known_default()?))
+}

@@ -1,0 +1,140 @@
+//! What well-known programs do with their arguments.
+
+use crate::review::script::word::Value;
+use crate::review::script::{FILTERS, Output};
+
+pub const FETCHERS: [&str; 9] = [
+    "curl",
+    "wget",
+    "azcopy",
+    "invoke-webrequest",
+    "iwr",
+    "invoke-restmethod",
+    "irm",
+    "start-bitstransfer",
+    "::downloadfile",
+];
+const POWERSHELL_WRITERS: [&str; 8] = [
+    "set-content",
+    "add-content",
+    "out-file",
+    "tee-object",
+    "export-clixml",
+    "::writealltext",
+    "::writeallbytes",
+    "::appendalltext",
+];
+
+pub fn has_word(arguments: &[Value], words: &[&str]) -> bool {
+    arguments.iter().any(|argument| {
+        words
+            .iter()
+            .any(|word| argument.pattern().eq_ignore_ascii_case(word))
+    })
+}
+
+/// The arguments that are not options.
+pub fn operands(arguments: &[Value]) -> impl DoubleEndedIterator<Item = &Value> {
+    arguments
+        .iter()
+        .filter(|argument| !argument.pattern().starts_with('-'))
+}
+
+fn after<'a>(arguments: &'a [Value], options: &[&str]) -> Option<&'a Value> {
+    let pairs = arguments.iter().zip(arguments.iter().skip(1));
+    pairs
+        .into_iter()
+        .find(|(option, _)| has_word(std::slice::from_ref(option), options))
+        .map(|(_, value)| value)
+}
+
+/// The files that a command gives new content.
+pub fn written_files(program: &str, arguments: &[Value], output: &Output) -> Vec<Value> {
+    let mut files: Vec<&Value> = match program {
+        "tee" => operands(arguments).collect(),
+        "install"
+            if has_word(arguments, &["-d", "/dev/null"])
+                && !arguments.contains(&Value::text("-D")) =>
+        {
+            Vec::new()
+        }
+        "cp" | "mv" | "install" | "ln" => arguments.last().into_iter().collect(),
+        "sed"
+            if arguments
+                .iter()
+                .any(|word| word.pattern().starts_with("-i")) =>
+        {
+            arguments.last().into_iter().collect()
+        }
+        "copy-item" | "move-item" => after(arguments, &["-destination"])
+            .or(arguments.get(1))
+            .into_iter()
+            .collect(),
+        "kubectl"
+            if arguments
+                .iter()
+                .any(|word| word.pattern().starts_with("set-")) =>
+        {
+            after(arguments, &["--kubeconfig"]).into_iter().collect()
+        }
+        _ if FETCHERS.contains(&program) => after(
+            arguments,
+            &["-o", "--output", "-fsslo", "-outfile", "-destination"],
+        )
+        .into_iter()
+        .collect(),
+        _ if POWERSHELL_WRITERS.contains(&program) => {
+            let named = after(arguments, &["-path", "-literalpath", "-filepath"]);
+            named.or(operands(arguments).next()).into_iter().collect()
+        }
+        _ => Vec::new(),
+    };
+    if let Output::File(file) = output {
+        files.push(file);
+    }
+    files.into_iter().cloned().collect()
+}
+
+/// What goes into those files, as far as the command shows it. `curl -H "$TOKEN" >file` only
+/// uses the token.
+pub fn written_content(program: &str, arguments: &[Value], input: &Value) -> Value {
+    let passes_on = FILTERS.contains(&program)
+        || POWERSHELL_WRITERS.contains(&program)
+        || matches!(program, "write-output" | "convertto-json");
+    match program {
+        "install" | "cp" if has_word(arguments, &["/dev/stdin"]) => input.clone(),
+        "kubectl" if has_word(arguments, &["set-credentials"]) => {
+            Value::join(arguments.iter().cloned())
+        }
+        _ if passes_on => Value::join(arguments.iter().chain([input]).cloned()),
+        _ => Value::default(),
+    }
+}
+
+/// The URLs whose content a command fetches, with `*` for what is not known.
+pub fn fetched_urls(arguments: &[Value]) -> Vec<(usize, String)> {
+    const NOT_THE_SOURCE: [&str; 8] = [
+        "-x",
+        "--proxy",
+        "-proxy",
+        "-e",
+        "--referer",
+        "-d",
+        "--data",
+        "-h",
+    ];
+    let only_asks = arguments
+        .iter()
+        .any(|word| matches!(word.plain(), Some("-I" | "--head" | "--spider")))
+        || after(arguments, &["-o", "--output"])
+            .is_some_and(|file| file.plain() == Some("/dev/null"));
+    let urls = arguments
+        .iter()
+        .map(Value::pattern)
+        .enumerate()
+        .filter(|(index, text)| {
+            (text.starts_with("https://") || text.starts_with("http://"))
+                && !has_word(&arguments[index.saturating_sub(1)..*index], &NOT_THE_SOURCE)
+        });
+    urls.filter(|_| !only_asks).collect()
+}

@@ -1,0 +1,139 @@
+//! `unused-part` and `uneven-arch`.
+
+use super::rules::Rule;
+use super::{Context, Finding};
+use crate::plan::files::File;
+use crate::plan::steps::Action;
+use crate::plan::{Builder, Plan};
+use crate::report::Source;
+use crate::workspace::Workspace;
+use crate::workspace::tree::Tree;
+use anyhow::Result;
+use std::collections::HashSet;
+
+const COMPONENTS: &str = "parts/common/components.json";
+const ARCHITECTURES: [&str; 6] = ["amd64", "x86_64", "x86-64", "x64", "arm64", "aarch64"];
+
+pub(super) fn unused_parts(context: &Context<'_>) -> Result<Vec<Finding>> {
+    let workspace = context.matrix.workspace;
+    let mut used: HashSet<&str> = HashSet::from([COMPONENTS]);
+    for plan in context.plans {
+        for file in &plan.files {
+            used.insert(&file.from);
+            let inputs = file
+                .generate
+                .iter()
+                .flat_map(|generator| generator.inputs.keys());
+            used.extend(inputs.map(String::as_str));
+        }
+        used.extend(plan.steps.iter().filter_map(|step| match &step.action {
+            Action::Script { script, .. } => script.as_deref(),
+            _ => None,
+        }));
+    }
+    let own: Option<&Tree> = workspace.trees.first();
+    let mut findings = Vec::new();
+    for path in own
+        .map(|tree| tree.files_under("parts"))
+        .transpose()?
+        .unwrap_or_default()
+    {
+        let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let is_note = name.starts_with('.') || name.starts_with("readme") || name.ends_with(".md");
+        if is_note || used.contains(path.as_str()) || is_named_by_a_setting(&path, workspace) {
+            continue;
+        }
+        let source = own.and_then(|tree| tree.text(&path).ok());
+        let source = source.unwrap_or_else(|| Source::new(&path, ""));
+        findings.push(Finding::new(
+            Rule::UnusedPart,
+            source.at(0..0),
+            format!("no target gets `{path}`"),
+            "map it with a `[[file]]`, or delete it",
+        ));
+    }
+    Ok(findings)
+}
+
+/// Settings name files too, such as a CA certificate or custom data.
+fn is_named_by_a_setting(path: &str, workspace: &Workspace) -> bool {
+    workspace.documents.iter().any(|document| {
+        let (manifest, text) = (&document.manifest, &document.source.text);
+        (text.contains(&format!("\"{path}\"")) || text.contains(&format!("'{path}'")))
+            && !manifest.file.iter().any(|file| file.from.0 == path)
+            && !manifest
+                .step
+                .iter()
+                .flat_map(|step| &step.script)
+                .any(|script| script.0 == path)
+            && !manifest
+                .review
+                .waive
+                .iter()
+                .any(|waiver| *waiver.file == path)
+    })
+}
+
+pub(super) fn uneven_architectures(context: &Context<'_>) -> Vec<Finding> {
+    let plans = || {
+        context
+            .plans
+            .iter()
+            .filter(|plan| plan.builder == Builder::Azure)
+    };
+    let mut findings = Vec::new();
+    for plan in plans() {
+        for sibling in plans().filter(|other| are_siblings(plan, other)) {
+            let theirs = files_lacking_in(sibling, plan);
+            for file in files_lacking_in(plan, sibling) {
+                let is_counterpart = |other: &&File| {
+                    neutral(&other.to) == neutral(&file.to)
+                        || neutral(&other.from) == neutral(&file.from)
+                };
+                if theirs.iter().any(is_counterpart) {
+                    continue;
+                }
+                let (arch, other) = (plan.target.arch.as_str(), sibling.target.arch.as_str());
+                findings.push(Finding {
+                    targets: vec![sibling.target.name.clone()],
+                    ..Finding::new(
+                        Rule::UnevenArch,
+                        file.origin.clone(),
+                        format!("{arch} gets `{}`, and {other} gets no counterpart", file.to),
+                        format!("map one for {other}, or waive this with the reason"),
+                    )
+                });
+            }
+        }
+    }
+    findings
+}
+
+fn are_siblings(one: &Plan, other: &Plan) -> bool {
+    let (one, other) = (&one.target, &other.target);
+    one.arch != other.arch
+        && (&one.os, &one.os_version, one.generation, &one.features)
+            == (
+                &other.os,
+                &other.os_version,
+                other.generation,
+                &other.features,
+            )
+}
+
+/// The files of `plan` at paths where `other` has none.
+fn files_lacking_in<'a>(plan: &'a Plan, other: &Plan) -> Vec<&'a File> {
+    let paths: HashSet<&str> = other.files.iter().map(|file| file.to.as_str()).collect();
+    plan.files
+        .iter()
+        .filter(|file| !paths.contains(file.to.as_str()))
+        .collect()
+}
+
+/// `tool-arm64.sh` and `tool.sh` are spelt alike.
+fn neutral(path: &str) -> String {
+    let without = ARCHITECTURES
+        .iter()
+        .fold(path.to_lowercase(), |path, name| path.replace(name, ""));
+    without.replace(['-', '_', '.', '/'], "")
+}

@@ -1,0 +1,260 @@
+//! `missing-source` and `missing-unit-file`: references to what a target does not get.
+
+use super::effects::written_files;
+use super::rules::Rule;
+use super::{Context, Finding};
+use crate::plan::files::File;
+use crate::review::image::{Image, Place};
+use crate::review::script::{Command, Language, Script};
+use std::collections::{BTreeMap, HashSet};
+
+/// Scripts here may come from the OS or a package, even beside one of ours.
+const SHARED_FOLDERS: [&str; 7] = [
+    "/etc/", "/usr/", "/bin/", "/sbin/", "/lib/", "/run/", "/tmp/",
+];
+
+/// What the workspace gives to any target.
+pub(super) struct Ours<'a> {
+    context: &'a Context<'a>,
+    /// In lower case on Windows, as are `folders`.
+    paths: HashSet<String>,
+    folders: HashSet<String>,
+    /// The functions of mapped scripts.
+    functions: BTreeMap<&'a str, Vec<(&'a Script, &'a File)>>,
+}
+
+impl<'a> Ours<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        let files = context.plans.iter().flat_map(|plan| &plan.files);
+        let files: BTreeMap<_, _> = files.map(|file| ((&file.from, &file.to), file)).collect();
+        let mut ours = Self {
+            context,
+            paths: HashSet::new(),
+            folders: HashSet::new(),
+            functions: BTreeMap::new(),
+        };
+        for file in files.into_values() {
+            let path = if file.to.starts_with('/') {
+                file.to.clone()
+            } else {
+                file.to.to_lowercase()
+            };
+            if let Some(script) = context.library.scripts.get(&file.from) {
+                ours.folders.insert(folder_of(&path).to_owned());
+                for function in &script.functions[1..] {
+                    ours.functions
+                        .entry(&function.name)
+                        .or_default()
+                        .push((script, file));
+                }
+            }
+            ours.paths.insert(path);
+        }
+        ours
+    }
+
+    pub fn sources(&self, image: &Image<'_>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (place, command, path) in &image.sourced {
+            let Some(word) = command.sourced() else {
+                continue;
+            };
+            let written = place.script.text(&word.span).trim_matches(['"', '\'']);
+            let is_tested =
+                command.guards.mention(written) || command.guards.mention(name_of(path));
+            if is_tested || !self.always_runs(image, place, command) {
+                continue;
+            }
+            let (message, help) = match (image.file(path), place.step) {
+                (None, _) if self.is_lacking(path, image) => (
+                    format!("`{path}` is sourced, but is not on the image"),
+                    "map it for these targets too, or correct the path",
+                ),
+                (Some(file), Some(step))
+                    if stage_index(image, &file.stage) > stage_index(image, &step.stage) =>
+                {
+                    (
+                        format!(
+                            "`{path}` is sourced in stage `{}`, but arrives in stage `{}`",
+                            step.stage, file.stage
+                        ),
+                        "give the file an earlier `stage`",
+                    )
+                }
+                _ => continue,
+            };
+            findings.push(Finding::new(
+                Rule::MissingSource,
+                place.script.origin(&word.span),
+                message,
+                help,
+            ));
+        }
+        findings
+    }
+
+    pub fn functions(&self, image: &Image<'_>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (name, definers) in &self.functions {
+            if !image.definitions(name).is_empty() {
+                continue;
+            }
+            for (place, command) in image.uses(name) {
+                let language = place.script.language;
+                let definer = definers.iter().find(|(script, file)| {
+                    script.language == language
+                        && (!could_be_a_program(name, language)
+                            || sources_by_name(place.script, file))
+                });
+                if let Some((script, _)) = definer
+                    && command.name == *name
+                    && !command.guards.mention(name)
+                    && self.always_runs(image, place, command)
+                    && !image
+                        .places
+                        .iter()
+                        .any(|other| other.is_top() && other.script.may_hide(name))
+                {
+                    findings.push(Finding::new(
+                        Rule::MissingSource,
+                        place.script.origin(&command.name_span),
+                        format!("`{name}` is called, but no script on the image defines it"),
+                        format!(
+                            "`{}` defines it; map that, or a counterpart, for these targets too",
+                            script.source.name
+                        ),
+                    ));
+                }
+            }
+        }
+        findings
+    }
+
+    pub fn unit_files(&self, image: &Image<'_>) -> Vec<Finding> {
+        let is_unit = |file: &&File| {
+            file.to.ends_with(".service")
+                || file.to.ends_with(".socket")
+                || file.to.contains(".service.d/")
+        };
+        let mut findings = Vec::new();
+        for file in image.plan.files.iter().filter(is_unit) {
+            let tree = self.context.matrix.workspace.tree_with(&file.from);
+            let Some(unit) = tree.and_then(|tree| tree.text(&file.from).ok()) else {
+                continue;
+            };
+            for (start, path) in programs_of_unit(&unit.text) {
+                let is_tested = |line: &str| line.starts_with("Condition") && line.ends_with(path);
+                if image.file(path).is_none()
+                    && !unit.text.lines().any(is_tested)
+                    && self.is_lacking(path, image)
+                {
+                    findings.push(Finding::new(
+                        Rule::MissingUnitFile,
+                        unit.at(start..start + path.len()),
+                        format!(
+                            "`{}` runs `{path}`, which is not on the image",
+                            name_of(&file.to)
+                        ),
+                        "give the unit and its script the same `when`, or correct the path",
+                    ));
+                }
+            }
+        }
+        findings
+    }
+
+    fn always_runs<'i>(&self, image: &Image<'i>, place: &Place<'i>, command: &Command) -> bool {
+        !command.guards.depend_on_target
+            && image.always_reaches(place, &|name| self.context.is_called(name))
+    }
+
+    /// The workspace is expected to supply `path`, and none of the image's scripts makes it.
+    fn is_lacking(&self, path: &str, image: &Image<'_>) -> bool {
+        let is_beside_ours = (path.ends_with(".sh") || path.ends_with(".ps1"))
+            && !path.contains('*')
+            && self.folders.contains(folder_of(path))
+            && !SHARED_FOLDERS
+                .iter()
+                .any(|folder| path.starts_with(folder) && !path.starts_with("/usr/local/"));
+        (self.paths.contains(path) || is_beside_ours) && !may_be_made(path, image)
+    }
+}
+
+fn may_be_made(path: &str, image: &Image<'_>) -> bool {
+    image.places.iter().any(|place| {
+        let assigned = place
+            .function
+            .assignments()
+            .filter(|set| set.name.to_lowercase().contains("dest"));
+        let mut made: Vec<_> = assigned.map(|set| set.value.clone()).collect();
+        for command in place.function.commands() {
+            let arguments: Vec<_> = command
+                .arguments
+                .iter()
+                .map(|word| word.value.clone())
+                .collect();
+            made.extend(written_files(
+                command.program(),
+                &arguments,
+                &command.output,
+            ));
+            // One of our own functions may copy to any path that it is given.
+            if !image.definitions(&command.name).is_empty() {
+                made.extend(arguments.into_iter().skip(1));
+            }
+        }
+        made.iter()
+            .any(|value| image.path(&image.resolve(value, place)) == path)
+    })
+}
+
+/// The program of each `Exec` line, or the script that it gives to a shell, with its offset.
+/// A line whose failure systemd ignores is left out.
+fn programs_of_unit(text: &str) -> Vec<(usize, &str)> {
+    let mut found = Vec::new();
+    let mut line_start = 0;
+    for line in text.split_inclusive('\n') {
+        if let Some((key, command)) = line.trim().split_once('=')
+            && key.starts_with("Exec")
+            && !command.trim_start().starts_with('-')
+        {
+            let words = command
+                .split_whitespace()
+                .map(|word| word.trim_matches(['"', '\'', '@', '+', '!', ':', ';']));
+            let is_interpreter =
+                |word: &str| ["bash", "sh", "env", "python3"].contains(&name_of(word));
+            let program = words
+                .into_iter()
+                .find(|word| !word.starts_with('-') && !is_interpreter(word));
+            found.extend(program.and_then(|path| Some((line_start + line.find(path)?, path))));
+        }
+        line_start += line.len();
+    }
+    found
+}
+
+/// A function named `mount` or `log` says nothing of the program of that name.
+fn could_be_a_program(name: &str, language: Language) -> bool {
+    language == Language::Shell && !name.contains(|c: char| c == '_' || c.is_ascii_uppercase())
+}
+
+fn sources_by_name(script: &Script, file: &File) -> bool {
+    let mut sourced = script.commands().filter_map(Command::sourced);
+    sourced.any(|word| word.value.pattern().ends_with(name_of(&file.to)))
+}
+
+fn stage_index(image: &Image<'_>, name: &str) -> Option<usize> {
+    image
+        .plan
+        .stages
+        .iter()
+        .position(|stage| stage.name == name)
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}

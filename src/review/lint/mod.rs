@@ -1,0 +1,177 @@
+//! `vhd lint`: the checks that a reviewer would make by eye, for all targets at once.
+
+mod distro;
+mod downloads;
+mod effects;
+mod file_map;
+mod missing;
+mod pis;
+pub mod rules;
+mod shell;
+mod trace;
+mod waivers;
+
+use super::affected;
+use super::image::Image;
+use super::library::Library;
+use super::policy::Policy;
+use super::targets;
+use crate::plan::Plan;
+use crate::plan::matrix::Matrix;
+use crate::report::Origin;
+use anyhow::Result;
+use rules::{Rule, Severity};
+use serde::Serialize;
+use std::collections::{BTreeMap, HashSet};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub rule: Rule,
+    pub severity: Severity,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub message: String,
+    pub help: String,
+    /// Empty if it is about no target in particular.
+    pub targets: Vec<String>,
+}
+
+impl Finding {
+    fn new(
+        rule: Rule,
+        origin: Origin,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity: rule.severity(),
+            message: message.into(),
+            help: help.into(),
+            targets: Vec::new(),
+            rule,
+            origin,
+        }
+    }
+}
+
+/// What the rules know about all targets together.
+struct Context<'a> {
+    matrix: &'a Matrix<'a>,
+    policy: Policy,
+    plans: &'a [Plan],
+    library: &'a Library,
+    called: HashSet<&'a str>,
+}
+
+impl Context<'_> {
+    fn is_called(&self, function: &str) -> bool {
+        self.called.contains(function)
+    }
+}
+
+/// Sorted by file and line. `quick` leaves out shellcheck and PowerShell's own parser.
+pub fn run(matrix: &Matrix<'_>, quick: bool) -> Result<Vec<Finding>> {
+    let mut plans = Vec::new();
+    for row in &matrix.rows {
+        plans.extend(affected::plans(matrix, &row.target)?);
+    }
+    let library = Library::of(matrix.workspace, &plans)?;
+    let commands = library
+        .scripts
+        .values()
+        .flat_map(|script| script.commands());
+    let context = Context {
+        policy: Policy::of(matrix.workspace)?,
+        called: commands.map(|command| command.name.as_str()).collect(),
+        plans: &plans,
+        library: &library,
+        matrix,
+    };
+    let mut findings = shell::check(&context, quick)?;
+    findings.extend(file_map::unused_parts(&context)?);
+    findings.extend(file_map::uneven_architectures(&context));
+    findings.extend(check_images(&context));
+    let all: Vec<String> = matrix
+        .rows
+        .iter()
+        .map(|row| row.target.name.clone())
+        .collect();
+    let mut findings = merge(waivers::apply(findings, &context)?);
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| !finding.targets.is_empty())
+    {
+        finding.message += &format!(" (on {})", targets::summary(&finding.targets, &all));
+    }
+    Ok(findings)
+}
+
+/// Looks once at all the plans that have the same OS, files and steps.
+fn check_images(context: &Context<'_>) -> Vec<Finding> {
+    let mut alike: BTreeMap<_, Vec<&Plan>> = BTreeMap::new();
+    for plan in context.plans {
+        let files: Vec<_> = plan
+            .files
+            .iter()
+            .map(|file| (&file.from, &file.to, &file.stage))
+            .collect();
+        let steps: Vec<_> = plan
+            .steps
+            .iter()
+            .map(|step| (step.origin.file(), step.origin.span.start))
+            .collect();
+        alike
+            .entry((&plan.target.os, files, steps))
+            .or_default()
+            .push(plan);
+    }
+    let ours = missing::Ours::new(context);
+    let downloaders = downloads::downloaders(context.library);
+    let mut findings = Vec::new();
+    for plans in alike.values() {
+        let image = Image::new(plans[0], context.library);
+        let shared = [
+            ours.sources(&image),
+            ours.functions(&image),
+            ours.unit_files(&image),
+            distro::check(&image, context),
+            pis::check(&image, &context.policy),
+        ]
+        .concat();
+        let fetched = downloads::fetched(&image, &downloaders, context);
+        for plan in plans {
+            let unlisted = downloads::unlisted(&fetched, plan);
+            findings.extend(
+                shared
+                    .iter()
+                    .cloned()
+                    .chain(unlisted)
+                    .map(|finding| Finding {
+                        targets: vec![plan.target.name.clone()],
+                        ..finding
+                    }),
+            );
+        }
+    }
+    findings
+}
+
+/// One finding for all the targets that have it.
+fn merge(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: BTreeMap<_, Finding> = BTreeMap::new();
+    for finding in findings {
+        let origin = &finding.origin;
+        let key = (
+            origin.file().to_owned(),
+            origin.line(),
+            finding.rule,
+            finding.message.clone(),
+        );
+        let targets = finding.targets.clone();
+        let known = &mut merged.entry(key).or_insert(finding).targets;
+        known.extend(targets);
+        known.sort();
+        known.dedup();
+    }
+    merged.into_values().collect()
+}

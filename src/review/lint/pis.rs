@@ -1,0 +1,265 @@
+//! The rules of pre-provisioned images: `basePrep` runs once, at the bake, and `nodePrep` runs
+//! on every node, without it.
+
+use super::Finding;
+use super::effects::{FETCHERS, has_word, operands, written_content, written_files};
+use super::rules::Rule;
+use super::trace::{self, Action, Trace};
+use crate::review::image::{Image, Place};
+use crate::review::policy::Policy;
+use crate::review::script::guards::words;
+use crate::review::script::word::Value;
+use std::collections::BTreeMap;
+
+/// What is written here is gone before a capture.
+const NOT_ON_DISK: [&str; 5] = ["/dev/", "/proc/", "/sys/", "/run/", "/var/run/"];
+const ARCHIVES: [&str; 10] = [
+    ".tar", ".gz", ".tgz", ".xz", ".zst", ".zip", ".deb", ".rpm", ".run", ".raw",
+];
+/// Tests by which a script finds that it has no cached copy.
+const CACHE_TESTS: [&str; 9] = [
+    "-f ",
+    "-e ",
+    "-x ",
+    "-s ",
+    "-d ",
+    "command -v",
+    "which ",
+    "ache",
+    "Test-Path",
+];
+
+pub(super) fn check<'a>(image: &'a Image<'a>, policy: &'a Policy) -> Vec<Finding> {
+    let (base_starts, node_starts) = (starts(image, "baseprep"), starts(image, "nodeprep"));
+    let base = trace::follow(image, policy, &base_starts, &[]);
+    let node = trace::follow(image, policy, &node_starts, &[]);
+    let phases = [base_starts, node_starts].concat();
+    [
+        secrets(&base, image, policy),
+        state(&base, &node, &phases, image, policy),
+        early_services(&base, &node, image),
+        node.actions.iter().filter_map(slow_download).collect(),
+    ]
+    .concat()
+}
+
+/// The function that is named after the phase, and the hooks in a folder such as `base-prep.d`.
+fn starts<'a>(image: &Image<'a>, phase: &str) -> Vec<Place<'a>> {
+    let names = |name: &str| name.len() <= phase.len() + 1 && words(name).concat() == phase;
+    let is_hook = |place: &Place<'_>| {
+        let folder = place.file.and_then(|file| file.to.rsplit('/').nth(1));
+        place.is_top() && folder.is_some_and(|folder| names(folder.trim_end_matches(".d")))
+    };
+    let found = image
+        .places
+        .iter()
+        .filter(|place| names(&place.function.name) || is_hook(place));
+    found.copied().collect()
+}
+
+fn files_written_by(action: &Action<'_>, image: &Image<'_>) -> Vec<String> {
+    let files = written_files(action.program, &action.arguments, &action.output);
+    files.iter().map(|file| image.path(file)).collect()
+}
+
+fn secrets(base: &Trace<'_>, image: &Image<'_>, policy: &Policy) -> Vec<Finding> {
+    let mut findings = BTreeMap::new();
+    for action in &base.actions {
+        let mut files = files_written_by(action, image);
+        files.retain(|file| !NOT_ON_DISK.iter().any(|folder| file.starts_with(folder)));
+        if files.is_empty() {
+            continue;
+        }
+        let content = written_content(action.program, &action.arguments, &action.input);
+        let text = content.pattern();
+        let what = match content.names().find(|name| policy.is_secret_name(name)) {
+            Some(name) => format!("`{}` to disk", name.trim_start_matches('.')),
+            None if text.contains("?sig=") || text.contains("&sig=") => {
+                "a SAS URL to disk".to_owned()
+            }
+            None => match files.iter().find(|file| policy.is_secret_path(file)) {
+                Some(file) if !matches!(action.program, ":" | "true" | "ln") => format!("`{file}`"),
+                _ => continue,
+            },
+        };
+        let origin = action.site.origin();
+        findings.entry(origin.to_string()).or_insert(Finding::new(
+            Rule::PisSecret,
+            origin,
+            format!("`basePrep` writes {what}, and a pre-provisioned image would keep it"),
+            "write it in `nodePrep`",
+        ));
+    }
+    findings.into_values().collect()
+}
+
+fn state<'a>(
+    base: &Trace<'a>,
+    node: &Trace<'a>,
+    phases: &[Place<'a>],
+    image: &'a Image<'a>,
+    policy: &'a Policy,
+) -> Vec<Finding> {
+    // What `basePrep` reads before it sets it comes from outside, and so reaches `nodePrep` too.
+    let suspects = node
+        .read_unset
+        .iter()
+        .filter(|(name, _)| !base.read_unset.contains_key(*name) && !node.set.contains_key(*name));
+    let suspects: Vec<_> = suspects
+        .filter_map(|(name, read)| Some((name, read, base.set.get(name)?)))
+        .collect();
+    if suspects.is_empty() {
+        return Vec::new();
+    }
+    let tops = image
+        .places
+        .iter()
+        .filter(|place| place.is_top() && place.file.is_some_and(|file| !file.transient));
+    let elsewhere = trace::follow(image, policy, &tops.copied().collect::<Vec<_>>(), phases);
+    let only_in_base = suspects
+        .into_iter()
+        .filter(|(name, ..)| !elsewhere.set.contains_key(*name));
+    let findings = only_in_base.map(|(name, read, set)| {
+        Finding::new(
+            Rule::PisState,
+            read.origin(),
+            format!("`nodePrep` reads `{name}`, which only `basePrep` sets"),
+            format!(
+                "it is set at {}; set it in `nodePrep` too, or before both phases",
+                set.origin()
+            ),
+        )
+    });
+    findings.collect()
+}
+
+fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<Finding> {
+    let mut enabled = BTreeMap::new();
+    for action in base
+        .actions
+        .iter()
+        .filter(|action| action.program == "systemctl")
+    {
+        let mut words = operands(&action.arguments).map(Value::pattern);
+        let verb = words.next().unwrap_or_default();
+        for unit in words.filter(|unit| !unit.contains('*')) {
+            let unit = if unit.contains('.') {
+                unit
+            } else {
+                format!("{unit}.service")
+            };
+            match verb.as_str() {
+                "enable" if !has_word(&action.arguments, &["--runtime"]) => {
+                    drop(enabled.insert(unit, action.site))
+                }
+                "disable" | "mask" => drop(enabled.remove(&unit)),
+                _ => {}
+            }
+        }
+    }
+    let written = node.actions.iter().flat_map(|action| {
+        files_written_by(action, image)
+            .into_iter()
+            .map(|file| (file, action.site))
+    });
+    let written: Vec<_> = written.collect();
+    let mut findings = Vec::new();
+    for (unit, site) in enabled
+        .iter()
+        .filter(|(unit, _)| unit.ends_with(".service"))
+    {
+        let settings = settings_of_unit(unit, image);
+        let waits_for = |file: &str| {
+            settings
+                .iter()
+                .any(|line| line.starts_with("Condition") && line.ends_with(&format!("={file}")))
+        };
+        if written.iter().any(|(file, _)| waits_for(file)) {
+            continue;
+        }
+        if let Some((file, at)) = written
+            .iter()
+            .find(|(file, _)| configures(file, unit, &settings))
+        {
+            findings.push(Finding::new(
+                Rule::PisEarlyService,
+                site.origin(),
+                format!("`basePrep` enables `{unit}`, but `nodePrep` writes its `{file}`"),
+                format!("enable it in `nodePrep`, after {}", at.origin()),
+            ));
+        }
+    }
+    findings
+}
+
+/// The lines of the unit and its drop-ins, as far as they are mapped.
+fn settings_of_unit<'a>(unit: &str, image: &Image<'a>) -> Vec<&'a str> {
+    let files = image
+        .plan
+        .files
+        .iter()
+        .filter(|file| file.to.contains(&format!("/{unit}")));
+    let lines = files
+        .filter_map(|file| file.content.as_ref()?.text())
+        .flat_map(str::lines);
+    lines
+        .map(str::trim)
+        .filter(|line| !line.starts_with(['#', ';']))
+        .collect()
+}
+
+fn configures(file: &str, unit: &str, settings: &[&str]) -> bool {
+    let name = unit.trim_end_matches(".service");
+    let is_named_by_unit = |line: &&str| {
+        (line.starts_with("EnvironmentFile") || line.starts_with("Exec"))
+            && line
+                .split([' ', '=', '"'])
+                .any(|word| word.trim_start_matches('-') == file)
+    };
+    let own_folders = [
+        format!("/etc/{name}/"),
+        format!("/etc/{name}."),
+        format!("/var/lib/{name}/"),
+        format!("/etc/systemd/system/{unit}"),
+    ];
+    file == format!("/etc/default/{name}")
+        || own_folders.iter().any(|folder| file.starts_with(folder))
+        || (!file.starts_with("/dev/") && settings.iter().any(is_named_by_unit))
+}
+
+fn slow_download(action: &Action<'_>) -> Option<Finding> {
+    let arguments = &action.arguments;
+    let patterns = || operands(arguments).map(Value::pattern);
+    let what = match action.program {
+        "apt" | "apt-get" | "dnf" | "tdnf" | "yum" => {
+            let mut packages = patterns().skip_while(|word| word != "install").skip(1);
+            let is_remote = packages.any(|package| !package.contains('/') && package != "*");
+            (is_remote || has_word(arguments, &["upgrade", "dist-upgrade"]))
+                .then_some("installs packages")
+        }
+        "ctr" | "crictl" | "docker" | "oras" => {
+            has_word(arguments, &["pull"]).then_some("pulls an image")
+        }
+        program if FETCHERS.contains(&program) => {
+            let is_archive = |word: String| {
+                ARCHIVES
+                    .iter()
+                    .any(|end| word.split('?').next().unwrap_or_default().ends_with(end))
+            };
+            patterns().any(is_archive).then_some("downloads an archive")
+        }
+        _ => None,
+    }?;
+    let is_fallback = action
+        .guards
+        .iter()
+        .any(|guards| CACHE_TESTS.iter().any(|test| guards.mention(test)));
+    (!is_fallback).then(|| {
+        Finding::new(
+            Rule::PisSlowNode,
+            action.site.origin(),
+            format!("`nodePrep` {what} with `{}`, on every node", action.program),
+            "cache it in the image, or move it to `basePrep`",
+        )
+    })
+}

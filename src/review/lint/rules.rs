@@ -1,0 +1,111 @@
+//! The rules' names, weights and explanations.
+
+use clap::ValueEnum;
+use serde::Serialize;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    Shell,
+    MissingSource,
+    MissingUnitFile,
+    WrongDistro,
+    UnusedPart,
+    UnevenArch,
+    UnlistedDownload,
+    PisSecret,
+    PisState,
+    PisEarlyService,
+    PisSlowNode,
+    Waiver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Rule {
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::UnusedPart | Self::UnevenArch | Self::PisSlowNode => Severity::Warning,
+            _ => Severity::Error,
+        }
+    }
+
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Shell => {
+                "A script has a syntax error, or shellcheck objects to it. Without this rule the \
+                 mistake shows when a build or a node reaches that line."
+            }
+            Self::MissingSource => {
+                "A script sources a path, or calls a function of the workspace, that one of its \
+                 targets does not get, or gets only in a later stage. It works where its author \
+                 tried it and fails elsewhere."
+            }
+            Self::MissingUnitFile => {
+                "A systemd unit runs a script of the workspace that one of its targets does not \
+                 get. The image builds, and the unit fails on every node."
+            }
+            Self::WrongDistro => {
+                "A script runs a package program, outside any test of the OS, on a target that \
+                 does not have it. `review.package_programs` says which OS has which."
+            }
+            Self::UnusedPart => {
+                "A file in `parts/` reaches no target. Either its `[[file]]` was forgotten, or \
+                 people will go on editing a file that does nothing."
+            }
+            Self::UnevenArch => {
+                "A target gets a file, and the same target on the other architecture gets neither \
+                 that path nor one that differs only in the architecture's name."
+            }
+            Self::UnlistedDownload => {
+                "A script fetches a URL that is not in `components.json` and whose host is not in \
+                 `network.allow`. Nothing pins, records or updates it, and a local build cannot \
+                 reach it."
+            }
+            Self::PisSecret => {
+                "`basePrep`, or something that it calls, writes a token, a kubeconfig, a SAS URL \
+                 or the node's identity to disk. A pre-provisioned image freezes it and hands it \
+                 to every node. Reading one is fine, and so is writing a public value."
+            }
+            Self::PisState => {
+                "`nodePrep` reads a variable that only `basePrep` sets. A node from a \
+                 pre-provisioned image skips `basePrep`, so there the variable is empty."
+            }
+            Self::PisEarlyService => {
+                "`basePrep` enables a service that `nodePrep` configures. On a node from a \
+                 pre-provisioned image it starts at boot, before its configuration is there."
+            }
+            Self::PisSlowNode => {
+                "`nodePrep` installs packages, pulls images or downloads archives. Every node pays \
+                 for that, even one from a pre-provisioned image. A download that happens only \
+                 when a cached copy is missing is fine."
+            }
+            Self::Waiver => {
+                "A waiver names no rule, gives no reason, or no longer matches a finding. Write \
+                 `# vhd-waive RULE: REASON` above the line or at its end."
+            }
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = self.to_possible_value();
+        f.write_str(value.as_ref().map_or("", |value| value.get_name()))
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        })
+    }
+}

@@ -1,0 +1,365 @@
+//! Reads the statements of a shell script.
+
+use super::guards::Guards;
+use super::word::{Value, Word};
+use super::{Assignment, Command, DEEPEST, Function, Item, Output, Surroundings, children};
+use tree_sitter::Node;
+
+/// Programs whose output is made of their arguments and input.
+pub const FILTERS: [&str; 13] = [
+    "echo", "printf", "cat", "tee", "base64", "jq", "sed", "awk", "tr", "cut", "envsubst", "gzip",
+    "gunzip",
+];
+
+pub(super) struct Reader<'a> {
+    pub text: &'a str,
+    pub items: Vec<Item>,
+    functions: Vec<Function>,
+}
+
+pub(super) fn read(root: Node<'_>, text: &str) -> Vec<Function> {
+    let mut reader = Reader {
+        text,
+        items: Vec::new(),
+        functions: Vec::new(),
+    };
+    reader.statement(root, &Surroundings::default());
+    let top = Function {
+        items: reader.items,
+        ..Function::default()
+    };
+    std::iter::once(top).chain(reader.functions).collect()
+}
+
+impl<'a> Reader<'a> {
+    pub fn text_of(&self, node: Node<'_>) -> &'a str {
+        self.text.get(node.byte_range()).unwrap_or_default()
+    }
+
+    /// Returns what the statement prints.
+    pub fn statement(&mut self, node: Node<'_>, outer: &Surroundings) -> Value {
+        let mut around = outer.clone();
+        around.depth += 1;
+        match node.kind() {
+            _ if around.depth > DEEPEST => {}
+            "comment" => {}
+            "command" => return self.command(node, around),
+            "redirected_statement" => return self.redirected(node, around),
+            "pipeline" => return self.pipeline(node, around),
+            "function_definition" => self.function(node, around.depth),
+            "variable_assignment" => self.assignment(node, false, &around),
+            "declaration_command" => self.declaration(node, &around),
+            "list" => return self.list(node, around),
+            "if_statement" | "elif_clause" => self.branches(node, &mut around),
+            "case_statement" => self.case(node, around),
+            "for_statement" => self.each(node, &around),
+            "string"
+            | "expansion"
+            | "simple_expansion"
+            | "command_substitution"
+            | "variable_name" => drop(self.value(node, &around)),
+            kind => {
+                if kind == "ERROR" {
+                    around.guards = Guards::unknown();
+                }
+                return self.sequence(children(node), around);
+            }
+        }
+        Value::default()
+    }
+
+    pub fn sequence(&mut self, statements: Vec<Node<'_>>, mut around: Surroundings) -> Value {
+        let mut printed = Vec::new();
+        for statement in statements {
+            printed.push(self.statement(statement, &around));
+            if let Some(test) = self.early_exit(statement) {
+                around.guards.add(test);
+            }
+        }
+        Value::join(printed)
+    }
+
+    /// The test of `test || return`, and of an `if` or `case` with a branch that leaves.
+    fn early_exit(&self, statement: Node<'_>) -> Option<&'a str> {
+        let test = match statement.kind() {
+            "list" => statement.named_child(0)?,
+            "if_statement" => statement.child_by_field_name("condition")?,
+            "case_statement" => statement.child_by_field_name("value")?,
+            _ => return None,
+        };
+        let mut pending = children(statement);
+        while let Some(node) = pending.pop() {
+            if node.kind() != "command" {
+                pending.extend(children(node));
+            } else if let Some("return" | "exit" | "continue") =
+                self.text_of(node).split(' ').next()
+            {
+                return Some(self.text_of(test));
+            }
+        }
+        None
+    }
+
+    fn function(&mut self, node: Node<'_>, depth: usize) {
+        let field = |name| node.child_by_field_name(name);
+        let (Some(name), Some(body)) = (field("name"), field("body")) else {
+            return;
+        };
+        let outer = std::mem::take(&mut self.items);
+        self.statement(
+            body,
+            &Surroundings {
+                depth,
+                ..Surroundings::default()
+            },
+        );
+        self.functions.push(Function {
+            name: self.text_of(name).to_owned(),
+            span: name.byte_range(),
+            parameters: Vec::new(),
+            items: std::mem::replace(&mut self.items, outer),
+        });
+    }
+
+    fn list(&mut self, node: Node<'_>, mut around: Surroundings) -> Value {
+        let parts: Vec<_> = children(node)
+            .into_iter()
+            .filter(|n| n.kind() != "comment")
+            .collect();
+        let [first, second] = parts[..] else {
+            return self.sequence(parts, around);
+        };
+        // The grammar hangs the redirection of `a && b > file` on the whole list.
+        let before = Surroundings {
+            output: Output::Inherited,
+            ..around.clone()
+        };
+        let printed = self.statement(first, &before);
+        around.guards.add(self.text_of(first));
+        Value::join([printed, self.statement(second, &around)])
+    }
+
+    fn branches(&mut self, node: Node<'_>, around: &mut Surroundings) {
+        let mut in_test = true;
+        for child in node.children(&mut node.walk()) {
+            match child.kind() {
+                "then" => in_test = false,
+                "elif_clause" => self.branches(child, around),
+                "comment" => {}
+                _ if child.is_named() => {
+                    self.statement(child, around);
+                    let test = in_test.then(|| self.text_of(child));
+                    if let Some(test) = test.or_else(|| self.early_exit(child)) {
+                        around.guards.add(test);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn case(&mut self, node: Node<'_>, mut around: Surroundings) {
+        for part in std::iter::once(node).chain(children(node)) {
+            for test in part.children_by_field_name("value", &mut part.walk()) {
+                around.guards.add(self.text_of(test));
+            }
+        }
+        self.sequence(children(node), around);
+    }
+
+    /// Notes the values of a loop as a command named `for`, since they may name functions.
+    fn each(&mut self, node: Node<'_>, around: &Surroundings) {
+        let values: Vec<_> = node
+            .children_by_field_name("value", &mut node.walk())
+            .collect();
+        let words: Vec<Word> = values.into_iter().map(|n| self.word(n, around)).collect();
+        if let Some(variable) = node.child_by_field_name("variable") {
+            let value = match &words[..] {
+                [only] => only.value.clone(),
+                all => Value::derived(all.iter().map(|word| word.value.clone())),
+            };
+            self.assign(self.text_of(variable), variable, value, false);
+            self.push_command("for", variable, words, around.clone());
+        }
+        if let Some(body) = node.child_by_field_name("body") {
+            self.statement(body, around);
+        }
+    }
+
+    fn pipeline(&mut self, node: Node<'_>, around: Surroundings) -> Value {
+        let mut parts = children(node);
+        parts.retain(|part| part.kind() != "comment");
+        let mut flowing = around.input.clone();
+        for (index, part) in parts.iter().enumerate() {
+            let mut stage = Surroundings {
+                input: flowing,
+                ..around.clone()
+            };
+            if index + 1 < parts.len() {
+                stage.output = Output::Elsewhere;
+            }
+            flowing = self.statement(*part, &stage);
+        }
+        flowing
+    }
+
+    fn redirected(&mut self, node: Node<'_>, mut around: Surroundings) -> Value {
+        let body = node.child_by_field_name("body");
+        let mut later = Vec::new();
+        for redirection in children(node).into_iter().filter(|n| Some(*n) != body) {
+            self.redirect(redirection, &mut around, &mut later);
+        }
+        let printed = body.map(|body| self.statement(body, &around));
+        around.input = printed.unwrap_or_default();
+        if later.is_empty() {
+            return around.input;
+        }
+        self.sequence(later, around)
+    }
+
+    /// What follows `<<EOF` on its line is a child of the here-document, and goes to `later`.
+    fn redirect<'t>(
+        &mut self,
+        node: Node<'t>,
+        around: &mut Surroundings,
+        later: &mut Vec<Node<'t>>,
+    ) {
+        match node.kind() {
+            "heredoc_redirect" => {
+                for part in children(node) {
+                    self.redirect(part, around, later);
+                }
+            }
+            "heredoc_body" | "herestring_redirect" => around.input = self.value(node, around),
+            "file_redirect" => {
+                let Some(file) = node.child_by_field_name("destination") else {
+                    return;
+                };
+                let value = self.value(file, around);
+                let operator = self.text.get(node.start_byte()..file.start_byte());
+                match operator.unwrap_or_default().trim().trim_start_matches('1') {
+                    ">" | ">>" | ">|" | "&>" | "&>>" => around.output = Output::File(value),
+                    ">&" => around.output = Output::Elsewhere,
+                    "<" => around.input = Value::derived([value]),
+                    _ => {}
+                }
+            }
+            "heredoc_start" | "heredoc_end" | "ERROR" => {}
+            _ => later.push(node),
+        }
+    }
+
+    fn command(&mut self, node: Node<'_>, mut around: Surroundings) -> Value {
+        let Some(name_node) = node.child_by_field_name("name") else {
+            return Value::default();
+        };
+        let mut arguments = Vec::new();
+        for part in children(node) {
+            match part.kind() {
+                "command_name" => {}
+                "variable_assignment" => self.assignment(part, true, &around),
+                "file_redirect" | "herestring_redirect" => {
+                    self.redirect(part, &mut around, &mut Vec::new());
+                }
+                _ => arguments.push(self.word(part, &around)),
+            }
+        }
+        let name = self.value(name_node, &around);
+        let name = name.plain().unwrap_or_default();
+        self.note_variables_set_by(name, node, &arguments);
+        let printed = printed_by(name, &arguments, &around.input);
+        self.push_command(name, name_node, arguments, around);
+        printed
+    }
+
+    fn note_variables_set_by(&mut self, program: &str, node: Node<'_>, arguments: &[Word]) {
+        let names = match program {
+            "read" | "mapfile" | "readarray" | "getopts" => arguments,
+            "printf" if arguments.first().and_then(|w| w.value.plain()) == Some("-v") => {
+                arguments.get(1..2).unwrap_or_default()
+            }
+            _ => return,
+        };
+        for name in names.iter().filter_map(|word| word.value.plain()) {
+            self.assign(name, node, Value::unknown(""), false);
+        }
+    }
+
+    fn push_command(
+        &mut self,
+        name: &str,
+        node: Node<'_>,
+        arguments: Vec<Word>,
+        around: Surroundings,
+    ) {
+        self.items.push(Item::Command(Command {
+            name: name.to_owned(),
+            name_span: node.byte_range(),
+            arguments,
+            input: around.input,
+            output: around.output,
+            guards: around.guards,
+        }));
+    }
+
+    fn declaration(&mut self, node: Node<'_>, around: &Surroundings) {
+        let mut words = self.text_of(node).split_whitespace();
+        let is_local = matches!(words.next(), Some("local" | "declare" | "typeset"))
+            && !words.any(|word| word.starts_with('-') && word.contains('g'));
+        for part in children(node) {
+            match part.kind() {
+                "variable_assignment" => self.assignment(part, is_local, around),
+                "variable_name" if is_local => {
+                    self.assign(self.text_of(part), part, Value::unknown(""), true);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn assignment(&mut self, node: Node<'_>, is_local: bool, around: &Surroundings) {
+        let Some(left) = node.child_by_field_name("name") else {
+            return;
+        };
+        let variable = left.child_by_field_name("name").unwrap_or(left);
+        let name = self.text_of(variable);
+        let value = node.child_by_field_name("value");
+        let mut value = value
+            .map(|value| self.value(value, around))
+            .unwrap_or_default();
+        if variable != left || self.text[left.end_byte()..].starts_with('+') {
+            value = Value::derived([Value::variable(name), value]);
+        }
+        self.assign(name, variable, value, is_local);
+    }
+
+    pub fn assign(&mut self, name: &str, node: Node<'_>, value: Value, is_local: bool) {
+        self.items.push(Item::Assignment(Assignment {
+            name: name.to_owned(),
+            span: node.byte_range(),
+            value,
+            is_local,
+        }));
+    }
+}
+
+/// The output of any other program is named after the key that it is given, as in
+/// `setting .bootstrap_token`, or else after the program.
+fn printed_by(program: &str, arguments: &[Word], input: &Value) -> Value {
+    let is_key = |text: &&str| {
+        !text.starts_with('-')
+            && text
+                .chars()
+                .all(|c| c.is_alphanumeric() || "._-".contains(c))
+    };
+    let key = arguments
+        .iter()
+        .filter_map(|word| word.value.plain())
+        .find(is_key);
+    if !FILTERS.contains(&program) {
+        return Value::unknown(key.unwrap_or(program));
+    }
+    let key = key.filter(|_| program == "jq").map(Value::unknown);
+    let arguments = arguments.iter().map(|word| word.value.clone());
+    Value::derived(key.into_iter().chain(arguments).chain([input.clone()]))
+}

@@ -1,0 +1,133 @@
+//! A word of a script, as far as it is known without running the script.
+
+use std::ops::Range;
+
+/// The variable that stands for the folder of the script that is running.
+pub const OWN_FOLDER: &str = "psscriptroot";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Text(String),
+    Variable {
+        name: String,
+        default: Option<Value>,
+    },
+    /// Known only at run time. It has the name of the key or program that gives it, if any.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Value(pub Vec<Piece>);
+
+#[derive(Clone, Debug)]
+pub struct Word {
+    pub value: Value,
+    pub span: Range<usize>,
+}
+
+impl Value {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self(vec![Piece::Text(text.into())])
+    }
+
+    pub fn variable(name: impl Into<String>) -> Self {
+        let (name, default) = (name.into(), None);
+        Self(vec![Piece::Variable { name, default }])
+    }
+
+    pub fn unknown(name: impl Into<String>) -> Self {
+        Self(vec![Piece::Unknown(name.into())])
+    }
+
+    pub fn join(values: impl IntoIterator<Item = Self>) -> Self {
+        Self(values.into_iter().flat_map(|value| value.0).collect())
+    }
+
+    /// Something that is made from `values`, in a way that is not known.
+    pub fn derived(values: impl IntoIterator<Item = Self>) -> Self {
+        Self::join(std::iter::once(Self::unknown("")).chain(values))
+    }
+
+    /// The text, if it was written without any expansion.
+    pub fn plain(&self) -> Option<&str> {
+        match &self.0[..] {
+            [Piece::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The text, with defaults for variables that have one, and `*` for whatever else varies.
+    pub fn pattern(&self) -> String {
+        let mut pattern = String::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => pattern.push_str(text),
+                Piece::Variable {
+                    default: Some(default),
+                    ..
+                } => pattern.push_str(&default.pattern()),
+                _ => pattern.push('*'),
+            }
+        }
+        pattern
+    }
+
+    pub fn literal(&self) -> Option<String> {
+        Some(self.pattern()).filter(|pattern| !pattern.contains('*'))
+    }
+
+    /// The names of what it takes from outside.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Variable { name, .. } | Piece::Unknown(name) => Some(name.as_str()),
+            Piece::Text(_) => None,
+        })
+    }
+
+    /// Replaces each variable that `lookup` knows.
+    pub fn substitute(&self, lookup: &impl Fn(&str) -> Option<Self>) -> Self {
+        // Keeps a chain of `a=$b$b` from doubling without end.
+        const MOST_PIECES: usize = 200;
+        let mut pieces = Vec::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Variable { name, default } => match lookup(name) {
+                    Some(value) => pieces.extend(value.0),
+                    None => pieces.push(Piece::Variable {
+                        name: name.clone(),
+                        default: default.as_ref().map(|value| value.substitute(lookup)),
+                    }),
+                },
+                other => pieces.push(other.clone()),
+            }
+        }
+        if pieces.len() > MOST_PIECES {
+            pieces.truncate(MOST_PIECES);
+            pieces.push(Piece::Unknown(String::new()));
+        }
+        Self(pieces)
+    }
+
+    /// As the shell splits it when it is run as a command.
+    pub fn split(&self) -> Vec<Self> {
+        let mut words = vec![Self::default()];
+        for piece in &self.0 {
+            let parts: Vec<Piece> = match piece {
+                Piece::Text(text) => text.split(' ').map(|t| Piece::Text(t.into())).collect(),
+                other => vec![other.clone()],
+            };
+            for (index, part) in parts.into_iter().enumerate() {
+                if index > 0 {
+                    words.push(Self::default());
+                }
+                if let Some(word) = words.last_mut()
+                    && part != Piece::Text(String::new())
+                {
+                    word.0.push(part);
+                }
+            }
+        }
+        words.retain(|word| !word.0.is_empty());
+        words
+    }
+}
