@@ -7,17 +7,19 @@ set -euo pipefail
 
 readonly ESP_MIB=100
 
-# The hook undoes what mmdebstrap copies from the host, and the keys that packages make.
+# The hooks undo what mmdebstrap copies from the host, and the keys that packages make.
 make_tree() {
+    local sources=()
+    [[ ! -s sources.list ]] || sources=(-)
     # shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
     mmdebstrap --variant=apt --architectures=amd64 --include="$2" \
-        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-        --customize-hook='echo localhost >"$1/etc/hostname"; : >"$1/etc/resolv.conf"' \
+        --dpkgopt=force-unsafe-io --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+        --customize-hook='echo localhost >"$1/etc/hostname"; rm -f "$1/etc/resolv.conf" "$1"/etc/.resolv.conf.*' \
         --customize-hook='printf "127.0.0.1 localhost\n::1 localhost\n" >"$1/etc/hosts"' \
-        --customize-hook='rm -f "$1"/etc/ssh/ssh_host_*' \
+        --customize-hook='rm -f "$1"/etc/ssh/ssh_host_* "$1/etc/dpkg/dpkg.cfg.d/99mmdebstrap"' \
         --customize-hook='upload setup /setup' \
         --customize-hook='chroot "$1" bash /setup && rm "$1/setup"' \
-        "$1" tree.tar - <sources.list
+        "$1" tree.tar "${sources[@]}" <sources.list
 }
 
 # GRUB follows the /vmlinuz link, so a kernel installed in a container boots without update-grub.

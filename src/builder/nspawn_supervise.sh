@@ -37,6 +37,7 @@ start_container() {
         --bind-ro "${PWD//:/\\:}/seed:/run/vhd-seed" /bin/sh /run/vhd-seed/init.sh "$LOGIN_USER"
 }
 
+# shellcheck disable=SC2317 # a trap calls it
 stop() {
     [[ -n $stopping ]] || kill -TERM "$container" 2>/dev/null || true
     stopping=yes
@@ -44,8 +45,8 @@ stop() {
 
 trap remove_cgroups EXIT
 mkdir -p root
-mount -o "loop,$ROOT_EXTENT" "$DISK" root
-[[ -z $BOOT_EXTENT ]] || mount -o "loop,$BOOT_EXTENT" "$DISK" root/boot
+mount -o "loop,${ROOT_EXTENT:?}" "$DISK" root
+[[ -z ${BOOT_EXTENT:-} ]] || mount -o "loop,$BOOT_EXTENT" "$DISK" root/boot
 # On a cloud image cloud-init would do this.
 if [[ $(findmnt --noheadings --output FSTYPE root) == ext4 ]]; then
     resize2fs "$(findmnt --noheadings --output SOURCE root)"

@@ -97,7 +97,7 @@ impl CloudImage {
 pub struct Bootstrap {
     /// The Debian suite, such as `bookworm`.
     pub suite: Option<String>,
-    /// Lines of `sources.list`.
+    /// Lines of `sources.list`. By default Debian's own, with updates and security.
     pub sources: Vec<String>,
     /// Packages beyond apt itself. They must include a kernel, signed GRUB, sshd and cloud-init.
     pub packages: Vec<String>,

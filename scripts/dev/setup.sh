@@ -1,0 +1,99 @@
+# shellcheck shell=bash
+# Installs what `./dev` needs, once, and puts it on PATH. Sourced on the host, with ROOT set.
+
+readonly TOOLS=${VHD_DEV_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/vhd-dev}
+# The last release under the MPL, and the last with its QEMU and Azure plugins built in.
+readonly PACKER=1.9.5
+readonly CURRENT_PACKER=1.15.1
+readonly KUBERNETES=1.34.3
+readonly POWERSHELL=7.6.6
+readonly SYFT=1.44.0
+# Later ones need Node.js 22.
+readonly AZURITE=3.35.0
+readonly AZURE_CLI=2.91.0
+readonly CHECK_JSONSCHEMA=0.40.0
+
+# shellcheck source=scripts/dev/releases.sh
+source "$ROOT/scripts/dev/releases.sh"
+
+install_packages() {
+    local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+    for package in "$@"; do
+        [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    echo "Installing ${missing[*]}" >&2
+    # One unreachable third-party source is no reason to stop; a missing package fails below.
+    "${as_root[@]}" apt-get update -qq >&2 || true
+    "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# once NAME COMMAND...: gives COMMAND the folder $TOOLS/NAME to fill, unless that has been done.
+once() (
+    local folder=$TOOLS/$1
+    mkdir -p "$TOOLS"
+    exec 9>"$folder.lock"
+    flock 9
+    [[ ! -e $folder/.installed ]] || return 0
+    echo "Installing $1 in $TOOLS" >&2
+    rm -rf "$folder"
+    "${@:2}" "$folder" >&2
+    touch "$folder/.installed"
+)
+
+# program NAME VERSION FOLDER: from conda-forge, or else from the makers' own release.
+program() {
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$3" "$1=$2"
+    else
+        mkdir -p "$3/bin"
+        "release_of_$1" "$2" "$3"
+    fi
+}
+
+python_programs() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile "azure-cli==$AZURE_CLI" "check-jsonschema==$CHECK_JSONSCHEMA"
+}
+
+pause_image() {
+    mkdir -p "$1"
+    "$ROOT/scripts/dev/pause-image.sh" "$1/pause.tar"
+}
+
+set_up_for_builds() {
+    local pause
+    install_packages qemu-system-x86 ovmf systemd-container mmdebstrap debian-archive-keyring uidmap \
+        fakeroot fdisk e2fsprogs mtools iproute2 openssh-client busybox-static etcd-server openssl \
+        build-essential ca-certificates curl git jq unzip
+    # Apart, because installing QEMU removes a qemu-utils of another version.
+    install_packages qemu-utils
+    once "packer-$PACKER" program packer "$PACKER"
+    once "kubernetes-$KUBERNETES" program kubernetes "$KUBERNETES"
+    pause=pause-$(sha256sum <"$ROOT/scripts/dev/pause-image.sh" | cut -c 1-12)
+    once "$pause" pause_image
+    export PATH=$TOOLS/packer-$PACKER/bin:$TOOLS/kubernetes-$KUBERNETES/bin:$PATH
+    # The caller's own entries come last, and win.
+    export VHD_LOCAL="kubelet=$TOOLS/kubernetes-$KUBERNETES/bin/kubelet
+pause=$TOOLS/$pause/pause.tar
+${VHD_LOCAL:-}"
+}
+
+set_up_for_tests() {
+    local python=python-$AZURE_CLI-$CHECK_JSONSCHEMA
+    set_up_for_builds
+    install_packages bats shellcheck docker-registry apache2-utils dnf rpm createrepo-c python3-venv libicu-dev
+    command -v npm >/dev/null || install_packages npm
+    once "packer-$CURRENT_PACKER" program packer "$CURRENT_PACKER"
+    once "powershell-$POWERSHELL" program powershell "$POWERSHELL"
+    once "syft-$SYFT" program syft "$SYFT"
+    once "azurite-$AZURITE" npm install --silent "azurite@$AZURITE" --prefix
+    once "$python" python_programs
+    PATH+=:$TOOLS/powershell-$POWERSHELL/bin:$TOOLS/syft-$SYFT/bin:$TOOLS/$python/bin
+    PATH+=:$TOOLS/azurite-$AZURITE/node_modules/.bin
+    export VHD_TEST_CURRENT_PACKER=$TOOLS/packer-$CURRENT_PACKER/bin/packer
+    export CHECKPOINT_DISABLE=1 AZURE_CORE_COLLECT_TELEMETRY=no SYFT_CHECK_FOR_APP_UPDATE=false
+    export POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off
+}
