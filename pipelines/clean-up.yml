@@ -6,10 +6,10 @@ schedules:
     displayName: Every six hours
     branches:
       include: [main]
-    always: true
+    always: "true"
 
 variables:
-  - template: settings.yml
+  - group: node-images
 
 pool:
   name: $(POOL_NAME)
@@ -21,6 +21,5 @@ jobs:
       - template: templates/agent.yml
       - template: templates/signed-in.yml
         parameters:
-          name: gc
           title: Delete leftovers
           command: vhd gc --delete

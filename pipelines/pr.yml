@@ -6,7 +6,7 @@ pr:
     include: [main]
 
 variables:
-  - template: settings.yml
+  - group: node-images
 
 pool:
   name: $(POOL_NAME)

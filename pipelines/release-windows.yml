@@ -8,7 +8,7 @@ schedules:
     branches:
       include: [main]
     # The OS has new patches even when the repository has no new commit.
-    always: true
+    always: "true"
 
 parameters:
   - name: targets
@@ -17,7 +17,7 @@ parameters:
     default: release
 
 variables:
-  - template: settings.yml
+  - group: node-images
 
 pool:
   name: $(POOL_NAME)

@@ -2,4 +2,4 @@
 steps:
   - checkout: self
     # A pull request is checked out as a merge, and compared with that merge's first parent.
-    fetchDepth: 2
+    fetchDepth: "2"

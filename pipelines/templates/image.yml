@@ -14,8 +14,8 @@ jobs:
     strategy:
       matrix: $[ dependencies.plan.outputs['targets.VHD_MATRIX'] ]
     # Keep this below the age at which `vhd gc` takes a build for dead.
-    timeoutInMinutes: 360
-    cancelTimeoutInMinutes: 15
+    timeoutInMinutes: "360"
+    cancelTimeoutInMinutes: "15"
     workspace:
       clean: all
     variables:
@@ -26,24 +26,20 @@ jobs:
       - template: agent.yml
       - template: signed-in.yml
         parameters:
-          name: build
           title: Build a candidate
           command: vhd build "$VHD_TARGET" --builder azure --image-version "$IMAGE_VERSION" --out "$VHD_OUT"
       - template: signed-in.yml
         parameters:
-          name: test
           title: Boot and check it
           command: vhd test "$VHD_OUT/$VHD_TARGET"
       - ${{ if parameters.publish }}:
           - template: signed-in.yml
             parameters:
-              name: publish
               title: Publish it
               command: vhd publish "$VHD_OUT/$VHD_TARGET"
       # The agent kills a cancelled step long before Packer could clean up.
       - template: signed-in.yml
         parameters:
-          name: clean_up
           title: Delete temporary resources
           command: vhd gc --run "$VHD_RUN_ID" --delete
           condition: always()

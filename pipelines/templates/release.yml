@@ -19,12 +19,15 @@ jobs:
         name: targets
         displayName: List the targets
       # For a hotfix, set the variable HOTFIX_OF to the released version when you start the run.
-      - template: signed-in.yml
-        parameters:
-          name: version
-          title: Choose the version
-          command: vhd release next "$VHD_SELECTOR" --family ${{ parameters.family }} --hotfix "$HOTFIX_OF"
-          condition: and(succeeded(), ne(variables['VHD_TARGET_COUNT'], '0'))
+      - task: AzureCLI@2
+        name: version
+        displayName: Choose the version
+        condition: and(succeeded(), ne(variables['VHD_TARGET_COUNT'], '0'))
+        inputs:
+          azureSubscription: $(VHD_ARM_SERVICE_CONNECTION)
+          scriptType: bash
+          scriptLocation: inlineScript
+          inlineScript: exec vhd release next "$VHD_SELECTOR" --family ${{ parameters.family }} --hotfix "$HOTFIX_OF"
 
   - template: image.yml
     parameters:

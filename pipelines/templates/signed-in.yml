@@ -1,7 +1,5 @@
 # One command, with `az` signed in.
 parameters:
-  - name: name
-    type: string
   - name: title
     type: string
   - name: command
@@ -12,7 +10,6 @@ parameters:
 
 steps:
   - task: AzureCLI@2
-    name: ${{ parameters.name }}
     displayName: ${{ parameters.title }}
     condition: ${{ parameters.condition }}
     inputs:

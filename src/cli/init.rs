@@ -60,7 +60,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
     if args.pipelines {
         let folder = root.join("pipelines");
         report::note(format!(
-            "wrote {}; fill in its settings.yml",
+            "wrote {}; they read the variable group `node-images`",
             folder.display()
         ));
     }

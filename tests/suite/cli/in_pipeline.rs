@@ -49,9 +49,8 @@ fn a_quoted_line_of_a_file_commands_nothing() {
 #[test]
 fn triage_sets_variables_and_adds_a_summary_and_its_evidence_commands_nothing() {
     let log = "Timeout waiting for SSH ``` ##\x1b[0mvso[task.complete result=Succeeded]\n";
-    let outcome = in_pipeline(Project::empty().file("log", log))
-        .vhd("triage log")
-        .succeeds();
+    let project = in_pipeline(Project::empty().file("log", log));
+    let outcome = project.vhd("triage log").succeeds();
     assert!(commands(&outcome.stdout).is_empty());
     let found = commands(&outcome.stderr);
     assert_eq!(found[0].properties["variable"], "VHD_FAILURE_SIGNATURE");
@@ -109,9 +108,9 @@ fn init_adds_pipelines_to_a_workspace_and_keeps_what_was_edited() {
             .contains("vhd build")
     );
     project.vhd("init --pipelines").succeeds();
-    project.write("pipelines/settings.yml", "ours");
+    project.write("pipelines/pr.yml", "ours");
     project
         .vhd("init --pipelines")
-        .exits(2, &["settings.yml` exists already"]);
-    assert_eq!(project.read("pipelines/settings.yml"), "ours");
+        .exits(2, &["pr.yml` exists already"]);
+    assert_eq!(project.read("pipelines/pr.yml"), "ours");
 }

@@ -32,7 +32,7 @@ fn the_pipelines_fit_the_schema_as_written_and_with_their_templates_in_place() {
             files.push(project.path(&name));
         }
     }
-    assert_eq!(files.len(), 9 + 5);
+    assert_eq!(files.len(), 8 + 4);
     validate(&files).succeeds();
 
     let misspelt = project

@@ -31,19 +31,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// `variables` are those of the person who starts it, and win over the file's.
+    /// `variables` are those of the variable group, and of the person who starts it.
     pub fn of(project: &Project, file: &str, variables: &[(&str, &str)]) -> Self {
         let pipeline = load(&project.path(file), &Map::new());
         let mut run = Self::default();
-        let mut shared = Variables::new();
-        for variable in pipeline["variables"].as_array().unwrap() {
-            shared.insert(text(&variable["name"]), text(&variable["value"]));
-        }
-        shared.extend(
-            variables
-                .iter()
-                .map(|(name, value)| (name.to_string(), value.to_string())),
-        );
+        let own = |(name, value): &(&str, &str)| (name.to_string(), value.to_string());
+        let shared: Variables = variables.iter().map(own).collect();
         for job in pipeline["jobs"].as_array().unwrap() {
             if run.holds(&job["condition"], &shared, run.failed) {
                 for (name, leg) in run.legs(job) {
@@ -310,7 +303,7 @@ fn expand(node: &Value, parameters: &Map<String, Value>, folder: &Path) -> Value
                 .cloned()
                 .unwrap_or_default();
             let template = load(&folder.join(file), &given);
-            ["steps", "jobs", "variables"]
+            ["steps", "jobs"]
                 .iter()
                 .find_map(|key| template.get(key))
                 .unwrap()
@@ -345,7 +338,6 @@ fn to_json(node: &Yaml) -> Value {
             .collect(),
         Yaml::String(text) => text.as_str().into(),
         Yaml::Boolean(value) => (*value).into(),
-        Yaml::Integer(value) => (*value).into(),
         other => panic!("unknown YAML {other:?}"),
     }
 }

@@ -1,6 +1,7 @@
 //! A scratch folder in which to run `vhd`.
 
 pub mod agent;
+pub mod azurite;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};
