@@ -65,6 +65,7 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
         .journal
         .task("write the VHD", || local.finish(&work.result.join(&name)))?;
     Ok(Made {
+        candidate: None,
         base: lineage.base,
         records: local.folder.join("records"),
         tools: BTreeMap::from([("packer".to_owned(), packer.version.to_string())]),

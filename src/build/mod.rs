@@ -1,5 +1,6 @@
 //! Builds targets: checks first, then each build from base to output folder.
 
+mod azure;
 pub mod generate;
 mod inspect;
 pub mod layers;
@@ -11,6 +12,7 @@ mod secrets;
 
 pub use leftovers::FailedBuild;
 
+use crate::azure::site::SiteArgs;
 use crate::builder::{base, requirements};
 use crate::host::files::Staging;
 use crate::image::record::Record;
@@ -18,7 +20,7 @@ use crate::image::version::ImageVersion;
 use crate::packer::journal::Journal;
 use crate::packer::run::Secrets;
 use crate::plan::{Builder, Plan};
-use crate::report::Problem;
+use crate::triage::Signatures;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -31,6 +33,8 @@ pub struct Options {
     pub overwrite: bool,
     pub use_layers: bool,
     pub offline: bool,
+    pub site: SiteArgs,
+    pub signatures: Signatures,
 }
 
 /// One image to make.
@@ -64,6 +68,9 @@ impl Job {
         }
         if self.plan.builder.is_local() && self.parent.is_none() {
             base::check(&self.plan, &options.root)?;
+        }
+        if !self.plan.builder.is_local() {
+            azure::check(self, options)?;
         }
         let purpose = format!("a build with `{}`", self.plan.builder);
         Ok(requirements::require(
@@ -122,11 +129,7 @@ impl Work<'_> {
         let scratch = self.staging.folder("generated")?;
         let plan = generate::make_files(&job.plan, &job.version, &self.options.root, &scratch)?;
         let made = match plan.builder {
-            Builder::Azure => {
-                return Err(
-                    Problem::new("`vhd build` does not drive Azure; use `vhd render`").into(),
-                );
-            }
+            Builder::Azure => azure::build(self, &plan)?,
             Builder::Qemu | Builder::Nspawn => local::build(self, &plan)?,
         };
         output::publish(self, &plan, made)

@@ -3,7 +3,7 @@
 use super::{Job, Options, Work};
 use crate::host::process::Program;
 use crate::host::{cancel, digest, files};
-use crate::image::record::{self, BaseUsed, MappedFile, Output, Record};
+use crate::image::record::{self, BaseUsed, Candidate, MappedFile, Output, Record};
 use crate::packer::recipe::{RECORDS, downloaded_name};
 use crate::plan::Plan;
 use crate::plan::steps::Action;
@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 /// What a builder hands back.
 pub struct Made {
     pub base: BaseUsed,
+    pub candidate: Option<Candidate>,
     /// The folder of what came from the guest.
     pub records: PathBuf,
     pub tools: BTreeMap<String, String>,
@@ -111,6 +112,7 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
         started_at: work.started_at,
         seconds: (chrono::Utc::now() - work.started_at).num_milliseconds() as f64 / 1000.0,
         base: made.base,
+        candidate: made.candidate,
         tools: made.tools,
         files: mapped_files(plan),
         trace: work.journal.trace().clone(),

@@ -1,10 +1,12 @@
 use super::arguments::{Format, PlanArgs, VersionArgs};
+use crate::azure::site::SiteArgs;
 use crate::build::{self, Job, Options};
 use crate::builder::requirements;
 use crate::host::cancel;
 use crate::image::record::Record;
 use crate::plan::{Builder, Plan};
 use crate::report;
+use crate::triage::Signatures;
 use anyhow::{Context, Result, bail};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -50,6 +52,9 @@ pub struct Args {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+
+    #[command(flatten)]
+    site: SiteArgs,
 }
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
@@ -60,6 +65,8 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             overwrite: args.overwrite,
             use_layers: !args.no_cache,
             offline: args.offline,
+            site: args.site.clone(),
+            signatures: Signatures::load(matrix.workspace)?,
             root,
         };
         let (versions, plan_options) = (args.versions.read(matrix)?, args.plan.options()?);

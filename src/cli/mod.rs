@@ -5,10 +5,12 @@ mod arguments;
 mod build;
 mod completions;
 mod doctor;
+mod gc;
 mod init;
 mod lint;
 mod matrix;
 mod plan;
+mod publish;
 mod render;
 mod schema;
 mod shell;
@@ -54,6 +56,8 @@ enum Command {
     Shell(shell::Args),
     Doctor(doctor::Args),
     Triage(triage::Args),
+    Publish(publish::Args),
+    Gc(gc::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -70,6 +74,8 @@ pub fn main() -> ExitCode {
         Command::Build(args) => build::run(&args, &directory),
         Command::Shell(args) => shell::run(&args, &directory),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Publish(args) => publish::run(&args, &directory),
+        Command::Gc(args) => gc::run(&args, &directory),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

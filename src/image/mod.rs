@@ -1,6 +1,7 @@
 //! The formats of a finished image.
 
 pub mod disk;
+pub mod locate;
 pub mod record;
 pub mod version;
 pub mod vhd;

@@ -2,6 +2,7 @@
 
 use crate::host::files;
 use crate::plan::Builder;
+use crate::plan::azure_names::VersionId;
 use crate::plan::target::Target;
 use crate::report::Problem;
 use crate::workspace::values::Mode;
@@ -29,6 +30,9 @@ pub struct Record {
     pub started_at: DateTime<Utc>,
     pub seconds: f64,
     pub base: BaseUsed,
+    /// Null for a local build.
+    #[serde(default)]
+    pub candidate: Option<Candidate>,
     /// Versions by program.
     pub tools: BTreeMap<String, String>,
     pub files: Vec<MappedFile>,
@@ -51,6 +55,22 @@ pub enum BaseUsed {
         source: String,
         sha256: String,
     },
+    Marketplace {
+        publisher: String,
+        offer: String,
+        sku: String,
+        version: String,
+    },
+    Gallery {
+        id: String,
+    },
+}
+
+/// Where a build on Azure has put its image.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub id: VersionId,
+    pub location: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What Packer is given, and how it is run.
 
+pub mod azure_plugin;
 pub mod azure_source;
 pub mod bundle;
 mod events;

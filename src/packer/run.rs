@@ -102,7 +102,8 @@ impl Invocation<'_> {
 
     fn install_plugins(&self) -> Result<()> {
         match self.recipe.plan.builder {
-            Builder::Nspawn => Ok(()),
+            // `azure_plugin` has seen to Azure's.
+            Builder::Nspawn | Builder::Azure => Ok(()),
             Builder::Qemu if self.packer.version < FIRST_WITHOUT_BUILT_IN_PLUGINS => {
                 Ok(fs_err::remove_file(self.folder.join(PLUGINS_FILE))?)
             }

@@ -1,12 +1,13 @@
 //! Completes and checks the `azure` settings of a plan.
 
 use super::azure_names::{self as names, Rule};
-use super::target::Arch;
+use super::target::{Arch, Target};
 use super::{Builder, Plan};
 use crate::report::Problem;
 use crate::workspace::Workspace;
 use crate::workspace::azure::{Azure, DiskController, SecurityType};
 use crate::workspace::content::{Content, Reading};
+use crate::workspace::settings::Settings;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -33,17 +34,27 @@ pub(super) fn complete(plan: &mut Plan, workspace: &Workspace) -> Result<()> {
         plan.settings.azure = Azure::default();
         return Ok(());
     }
-    let azure = &mut plan.settings.azure;
-    let size = azure.vm_size.get_or_insert_with(|| match plan.target.arch {
-        Arch::Amd64 => "Standard_D4ds_v5".to_owned(),
-        Arch::Arm64 => "Standard_D4pds_v5".to_owned(),
-    });
-    azure.test_vm_size.get_or_insert(size.clone());
+    choose_sizes(&mut plan.settings.azure, &plan.target);
     check_names(plan)?;
     check_hardware(plan)?;
     check_tags(plan)?;
     plan.custom_data = custom_data(plan, workspace)?;
     Ok(())
+}
+
+/// For work on an image that is built already, which needs no files and steps.
+pub fn settings_of(workspace: &Workspace, target: &Target) -> Result<Settings> {
+    let (mut settings, _) = super::settings::resolve(workspace, target, Builder::Azure)?;
+    choose_sizes(&mut settings.azure, target);
+    Ok(settings)
+}
+
+fn choose_sizes(azure: &mut Azure, target: &Target) {
+    let size = azure.vm_size.get_or_insert_with(|| match target.arch {
+        Arch::Amd64 => "Standard_D4ds_v5".to_owned(),
+        Arch::Arm64 => "Standard_D4pds_v5".to_owned(),
+    });
+    azure.test_vm_size.get_or_insert(size.clone());
 }
 
 fn check_names(plan: &Plan) -> Result<(), Problem> {

@@ -8,6 +8,8 @@ mod copy;
 mod pages;
 mod upload;
 
+pub use upload::Upload;
+
 use crate::report::{Problem, redact};
 use anyhow::Result;
 use client::Client;

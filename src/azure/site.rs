@@ -1,0 +1,207 @@
+//! Where on Azure things happen: from flags, AgentBaker's variables and settings, in that order.
+
+use super::cli::Az;
+use crate::host;
+use crate::plan::azure_names::{self as names, Gallery, Rule, VersionId};
+use crate::report::Problem;
+use crate::workspace::azure::{Azure, SecurityType};
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Azure")]
+pub struct SiteArgs {
+    /// The subscription's id; by default that of `az` [env: SUBSCRIPTION_ID]
+    #[arg(long, value_name = "ID")]
+    subscription: Option<String>,
+
+    /// The gallery's resource group [env: AZURE_RESOURCE_GROUP_NAME]
+    #[arg(long, value_name = "NAME")]
+    resource_group: Option<String>,
+
+    /// The Compute Gallery [env: SIG_GALLERY_NAME]
+    #[arg(long, value_name = "NAME")]
+    gallery: Option<String>,
+
+    /// The region to build in [env: PACKER_BUILD_LOCATION]
+    #[arg(long, value_name = "REGION")]
+    location: Option<String>,
+}
+
+impl SiteArgs {
+    /// `settings`, with what flags and variables say instead.
+    pub fn apply(&self, settings: &Azure) -> Result<Azure, Problem> {
+        let mut azure = settings.clone();
+        let is_confidential = azure.security_type == SecurityType::ConfidentialVm;
+        let location = match "CVM_PACKER_BUILD_LOCATION" {
+            own if is_confidential && host::variable(own).is_some() => own,
+            _ => "PACKER_BUILD_LOCATION",
+        };
+        #[rustfmt::skip]
+        let table: [(_, _, &Rule, _); 8] = [
+            (&mut azure.subscription, "SUBSCRIPTION_ID", &names::SUBSCRIPTION, &self.subscription),
+            (&mut azure.resource_group, "AZURE_RESOURCE_GROUP_NAME", &names::GROUP, &self.resource_group),
+            (&mut azure.gallery, "SIG_GALLERY_NAME", &names::GALLERY, &self.gallery),
+            (&mut azure.location, location, &names::REGION, &self.location),
+            (&mut azure.gallery_subscription, "GALLERY_SUBSCRIPTION_ID", &names::SUBSCRIPTION, &None),
+            (&mut azure.vnet, "VNET_NAME", &names::NAME, &None),
+            (&mut azure.vnet_group, "VNET_RG_NAME", &names::GROUP, &None),
+            (&mut azure.subnet, "SUBNET_NAME", &names::NAME, &None),
+        ];
+        for (setting, variable, rule, flag) in table {
+            if let Some(value) = flag.as_ref().filter(|value| host::is_set(value)) {
+                rule.check(value)?;
+                *setting = Some(value.clone());
+            } else if let Some(value) = checked_variable(variable, rule)? {
+                *setting = Some(value);
+            }
+        }
+        let identity = checked_variable("AZURE_MSI_RESOURCE_STRING", &names::IDENTITY)?;
+        let identity = identity.filter(|id| !azure.identities.contains(id));
+        azure.identities.extend(identity);
+        Ok(azure)
+    }
+}
+
+fn checked_variable(name: &str, rule: &Rule) -> Result<Option<String>, Problem> {
+    let value = host::variable(name).map(|value| value.trim().to_owned());
+    let checked = value.iter().try_for_each(|value| rule.check(value));
+    checked.map_err(|problem| problem.help(format!("it comes from `{name}`")))?;
+    Ok(value)
+}
+
+/// A subscription that `az` is signed in to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Account {
+    pub id: String,
+    pub is_default: bool,
+    environment_name: String,
+}
+
+impl Account {
+    pub fn sign_in(subscription: Option<&str>) -> Result<Self> {
+        let ask = |command| Az::new("sign in", command).optional("--subscription", subscription);
+        let signed_in = || {
+            let account: Self = ask("account show").json()?;
+            // That only reads a file. A token proves that the sign-in still holds.
+            let token = ask("account get-access-token");
+            token.flag("--query", "expiresOn").run()?;
+            anyhow::Ok(account)
+        };
+        signed_in().context("Azure needs `az login`, or in a pipeline the AzureCLI@2 task")
+    }
+
+    /// As Packer's plugin calls it.
+    pub fn cloud(&self) -> Result<&'static str> {
+        match self.environment_name.as_str() {
+            "AzureCloud" => Ok("Public"),
+            "AzureChinaCloud" => Ok("China"),
+            "AzureUSGovernment" => Ok("USGovernment"),
+            other => bail!("Packer's plugin does not know the cloud `{other}`"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub group: String,
+    pub name: String,
+    pub subnet: String,
+}
+
+impl Network {
+    fn new(azure: &Azure) -> Result<Option<Self>, Problem> {
+        match [&azure.vnet_group, &azure.vnet, &azure.subnet].map(Clone::clone) {
+            [Some(group), Some(name), Some(subnet)] => Ok(Some(Self {
+                group,
+                name,
+                subnet,
+            })),
+            [None, None, None] => Ok(None),
+            // Going on without it would give the VM a public address.
+            _ => Err(Problem::new("the virtual network is named only in part")
+                .help("set all or none of `VNET_RG_NAME`, `VNET_NAME` and `SUBNET_NAME`")
+                .help("the settings are `azure.vnet_group`, `azure.vnet` and `azure.subnet`")),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub account: Account,
+    pub location: String,
+    pub gallery: Gallery,
+    pub network: Option<Network>,
+    pub identities: Vec<String>,
+}
+
+impl Site {
+    /// The resource group, gallery and region. `azure` has had [`SiteArgs::apply`].
+    pub fn check(azure: &Azure) -> Result<[&String; 3], Problem> {
+        Network::new(azure)?;
+        match (&azure.resource_group, &azure.gallery, &azure.location) {
+            (Some(group), Some(gallery), Some(location)) => Ok([group, gallery, location]),
+            _ => Err(what_is_missing(azure)),
+        }
+    }
+
+    /// Signs in, once nothing is missing.
+    pub fn open(azure: &Azure) -> Result<Self> {
+        let [group, name, location] = Self::check(azure)?;
+        let account = Account::sign_in(azure.subscription.as_deref())?;
+        let subscription = azure.gallery_subscription.as_ref().unwrap_or(&account.id);
+        Ok(Self {
+            gallery: Gallery {
+                subscription: subscription.clone(),
+                group: group.clone(),
+                name: name.clone(),
+            },
+            location: region(location),
+            identities: azure.identities.clone(),
+            network: Network::new(azure)?,
+            account,
+        })
+    }
+
+    /// For work on an image version, which can be read only in its own region. Its gallery
+    /// serves if no other is named.
+    pub fn around(version: &VersionId, location: &str, azure: &Azure) -> Result<Self> {
+        let mut azure = azure.clone();
+        let own = &version.gallery;
+        azure.location = Some(location.to_owned());
+        if azure.gallery.get_or_insert(own.name.clone()) == &own.name
+            && azure.resource_group.get_or_insert(own.group.clone()) == &own.group
+        {
+            azure
+                .gallery_subscription
+                .get_or_insert(own.subscription.clone());
+        }
+        Self::open(&azure)
+    }
+}
+
+/// Azure writes both `East US 2` and `eastus2`.
+pub fn region(name: &str) -> String {
+    name.replace(' ', "").to_lowercase()
+}
+
+fn what_is_missing(azure: &Azure) -> Problem {
+    let needed = [
+        (
+            &azure.resource_group,
+            "resource_group",
+            "AZURE_RESOURCE_GROUP_NAME",
+        ),
+        (&azure.gallery, "gallery", "SIG_GALLERY_NAME"),
+        (&azure.location, "location", "PACKER_BUILD_LOCATION"),
+    ];
+    let missing = needed.into_iter().filter(|(value, ..)| value.is_none());
+    let problem = Problem::new("it is not known where on Azure the image goes");
+    missing.fold(problem, |problem, (_, key, variable)| {
+        let flag = key.replace('_', "-");
+        problem.help(format!(
+            "pass `--{flag}`, or set `{variable}` or `azure.{key}`"
+        ))
+    })
+}

@@ -1,0 +1,62 @@
+use super::arguments::Format;
+use crate::azure::site::SiteArgs;
+use crate::host::{self, cancel};
+use crate::image::record::Record;
+use crate::release::publish::{self, Options};
+use crate::release::publish_regions::Regions;
+use crate::report::{self, pipeline};
+use crate::{image, plan};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// Release a build to a Compute Gallery: a candidate that passed its test, or a local VHD
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vhd publish out/ubuntu-24.04-gen2 --replicate westeurope=3")]
+pub struct Args {
+    /// A build's folder or a file in it, or a folder that holds just one build
+    #[arg(value_name = "BUILD")]
+    build: PathBuf,
+
+    /// A blob container for the VHD; a local VHD needs one [env: CLASSIC_BLOB]
+    #[arg(long, value_name = "URL")]
+    container: Option<String>,
+
+    /// Regions beyond the image's own, as `REGION[=COUNT],...` [env: REPLICATIONS]
+    #[arg(long, value_name = "REGIONS")]
+    replicate: Option<String>,
+
+    /// Publish an image whose base or components were replaced by local ones
+    #[arg(long)]
+    allow_substitutes: bool,
+
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+
+    #[command(flatten)]
+    site: SiteArgs,
+}
+
+pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    let given = |flag: &Option<String>, variable: &str| {
+        let flag = flag.clone().filter(|value| host::is_set(value));
+        flag.or_else(|| host::variable(variable))
+    };
+    let options = Options {
+        site: args.site.clone(),
+        container: given(&args.container, "CLASSIC_BLOB"),
+        regions: Regions::parse(&given(&args.replicate, "REPLICATIONS").unwrap_or_default())?,
+        allow_substitutes: args.allow_substitutes,
+    };
+    let (folder, record): (PathBuf, Record) = image::locate::build(&args.build)?;
+    super::with_matrix(directory, |matrix| {
+        let settings = plan::azure::settings_of(matrix.workspace, &record.image)?;
+        cancel::watch()?;
+        let published = publish::publish(&folder, &record, &settings, &options)?;
+        pipeline::set_output("VHD_PUBLISHED_ID", &published.id.to_string());
+        match args.format {
+            Format::Text => report::data(&published.id),
+            Format::Json => report::json(&published),
+        }
+    })
+}

@@ -1,0 +1,38 @@
+//! `vhd-publishing-info.json`, in the shape that AgentBaker's consumers read: all of it text.
+
+use super::publish::Published;
+use crate::azure::definition::Traits;
+use crate::host::files;
+use crate::image::record::{BaseUsed, Record};
+use crate::workspace::azure::Azure;
+use crate::workspace::manifest::Family;
+use anyhow::Result;
+use serde_json::json;
+use std::path::Path;
+
+pub fn write(folder: &Path, record: &Record, azure: &Azure, published: &Published) -> Result<()> {
+    let traits = Traits::new(&record.image, azure);
+    let mut info = json!({
+        "vhd_url": published.vhd_url.as_deref().unwrap_or_default(),
+        "os_name": traits.os_type,
+        "sku_name": record.definition,
+        "offer_name": azure.offer_name.as_ref().unwrap_or(&record.image.os),
+        "hyperv_generation": traits.generation,
+        "image_architecture": traits.architecture,
+        "image_version": record.image_version,
+        "replication_inverse": azure.replication_inverse.map_or(1, u16::from).to_string(),
+    });
+    if record.image.family == Family::Linux {
+        let (sku, version) = match &record.base {
+            BaseUsed::Marketplace { sku, version, .. } => (sku.as_str(), version.as_str()),
+            _ => ("", ""),
+        };
+        info["sku_name"] = json!(record.sku);
+        // Not the candidate, which `vhd gc` will delete.
+        info["captured_sig_resource_id"] = json!(published.id);
+        info["publisher_base_image_sku"] = json!(sku);
+        info["publisher_base_image_version"] = json!(version);
+    }
+    let text = serde_json::to_string_pretty(&info)? + "\n";
+    files::write_atomically(&folder.join("vhd-publishing-info.json"), text)
+}
