@@ -86,6 +86,13 @@ pub fn step_variables(recipe: &Recipe<'_>, step: &Step) -> BTreeMap<String, Stri
     if step.gets_version {
         variables.insert(IMAGE_VERSION.to_owned(), recipe.version.to_string());
     }
+    for (name, source) in &step.env_from {
+        let value = match source.as_str() {
+            IMAGE_VERSION => recipe.version.to_string(),
+            _ => recipe.version.date.format("%y%m%d").to_string(),
+        };
+        variables.insert(name.clone(), value);
+    }
     variables
 }
 

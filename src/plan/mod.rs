@@ -7,7 +7,7 @@ pub mod matrix;
 mod name_pattern;
 pub mod network;
 mod select;
-mod settings;
+pub mod settings;
 pub mod stages;
 mod step_order;
 pub mod steps;

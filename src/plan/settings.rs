@@ -44,6 +44,11 @@ pub fn resolve(
     ] {
         expand(key, value, &sku)?;
     }
+    for (name, value) in &mut settings.vars {
+        let mut pattern = Some(value.0.clone());
+        expand(&format!("vars.{}", name.0), &mut pattern, &sku)?;
+        value.0 = pattern.unwrap_or_default();
+    }
     settings.definition.get_or_insert(sku);
     super::windows::apply_base(workspace, target, &mut settings, &mut origins)?;
     complete_base(&mut settings, target, &origins)?;

@@ -12,8 +12,9 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const IMAGE_VERSION: &str = "IMAGE_VERSION";
+pub const IMAGE_DATE: &str = "IMAGE_DATE";
 /// What a build itself puts in the output folder.
-const RESERVED_OUTPUTS: [&str; 7] = [
+pub const RESERVED_OUTPUTS: [&str; 7] = [
     "image-version",
     "image-bom.json",
     "sbom.cdx.json",
@@ -32,6 +33,9 @@ pub struct Step {
     pub env: BTreeMap<String, String>,
     /// It also gets `IMAGE_VERSION`, which is not known to a plan.
     pub gets_version: bool,
+    /// Its `env_from` that name `IMAGE_VERSION` or `IMAGE_DATE`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env_from: BTreeMap<String, String>,
     pub secrets: Vec<String>,
     pub needs_kernel: bool,
     pub generalizes: bool,
@@ -70,6 +74,7 @@ pub(super) fn resolve(
             action: action(scope, &placed)?,
             env: BTreeMap::new(),
             gets_version: false,
+            env_from: BTreeMap::new(),
             secrets: entry.secrets.iter().map(|name| name.0.clone()).collect(),
             needs_kernel: entry.needs_kernel,
             generalizes: placed.generalizes,
@@ -143,7 +148,8 @@ fn add_variables(
 ) -> Result<(), Problem> {
     let (entry, target) = (placed.entry, scope.target);
     let Action::Script { content, .. } = &step.action else {
-        if entry.env.is_empty() && entry.secrets.is_empty() && entry.pass_env.is_empty() {
+        let lists = [entry.secrets.len(), entry.pass_env.len(), entry.vars.len()];
+        if entry.env.is_empty() && entry.env_from.is_empty() && lists == [0; 3] {
             return Ok(());
         }
         return Err(Problem::new("only a script takes variables or secrets").at(&step.origin));
@@ -186,6 +192,39 @@ fn add_variables(
     for (name, value) in facts {
         step.env.entry(name.to_owned()).or_insert(value);
     }
+    for (name, source) in &entry.env_from {
+        if [IMAGE_VERSION, IMAGE_DATE].contains(&source.0.as_str()) {
+            step.gets_version = true;
+            step.env_from.insert(name.0.clone(), source.0.clone());
+        } else {
+            let value = options.host_env.get(&source.0).cloned();
+            step.env.insert(name.0.clone(), value.unwrap_or_default());
+        }
+    }
+    add_vars(step, scope, entry, settings)
+}
+
+fn add_vars(
+    step: &mut Step,
+    scope: &Scope<'_>,
+    entry: &Entry<'_, StepEntry>,
+    settings: &Settings,
+) -> Result<(), Problem> {
+    for name in &entry.vars {
+        if let Some(value) = settings.vars.get(name) {
+            step.env.insert(name.0.clone(), value.0.clone());
+            continue;
+        }
+        // A misspelt name would silently stay unset on every target.
+        let rules = scope.workspace.documents.iter().flat_map(|doc| &doc.rules);
+        let paths = rules.flat_map(|rule| &rule.assignments).map(|a| &a.path);
+        let known = paths.filter(|path| path[0] == "vars");
+        let known: Vec<&String> = known.filter_map(|path| path.get(1)).collect();
+        if !known.contains(&&name.0) {
+            let problem = Problem::unknown("variable", &name.0, known);
+            return Err(problem.at(&entry.document.origin(name)));
+        }
+    }
     Ok(())
 }
 
@@ -199,10 +238,11 @@ fn check_secrets_stay_secret(entries: &[Entry<'_, StepEntry>]) -> Result<(), Pro
         if let Some(name) = entry
             .pass_env
             .iter()
+            .chain(entry.env_from.values())
             .find(|name| secrets.contains(name.0.as_str()))
         {
             return Err(Problem::new(format!(
-                "`{}` is a secret, and `pass_env` would record it",
+                "`{}` is a secret, and `pass_env` or `env_from` would record it",
                 name.0
             ))
             .at(&entry.origin())

@@ -160,6 +160,13 @@ pub struct StepEntry {
     /// Variables of the host or the build that are not secret. Unset ones stay unset.
     #[serde(default)]
     pub pass_env: Vec<Variable>,
+    /// Variables from `vars` of `[[set]]`. Those that the target lacks stay unset.
+    #[serde(default)]
+    pub vars: Vec<At<Variable>>,
+    /// Variables that take the value of another, which is empty if unset: one of the host,
+    /// `IMAGE_VERSION`, or `IMAGE_DATE`, which is the version's date as `YYMMDD`.
+    #[serde(default)]
+    pub env_from: BTreeMap<Variable, Variable>,
     /// Which targets run it; all, if left out.
     pub when: Option<At<When>>,
     /// It runs after the earlier steps of this stage.

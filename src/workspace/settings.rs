@@ -20,6 +20,8 @@ pub struct Settings {
     pub disk_gb: Option<NonZeroU16>,
     /// Variables for every step.
     pub env: BTreeMap<Variable, Text>,
+    /// Variables for only those steps that list them in `vars`. The values are name patterns.
+    pub vars: BTreeMap<Variable, Text>,
     /// Windows only: `BUILD.UBR` after patching. By default, that of the base.
     pub patch_level: Option<String>,
     /// Windows only: a `windows_settings.json`, with bases, patches and registry values by SKU.
