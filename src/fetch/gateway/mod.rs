@@ -1,6 +1,8 @@
 //! A local guest's only way out: an HTTP proxy on the host, for allowed hosts.
 
 mod forward;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use super::Fetcher;
