@@ -107,10 +107,7 @@ fn bootstrap(plan: &Plan, fetcher: &Fetcher, journal: &Journal, disk: &Path) -> 
         .and_then(|script| script.text());
     fs_err::write(work.path().join("bootstrap.sh"), BOOTSTRAP)?;
     fs_err::write(work.path().join("setup"), setup.unwrap_or_default())?;
-    fs_err::write(
-        work.path().join("sources.list"),
-        recipe.sources.join("\n"),
-    )?;
+    fs_err::write(work.path().join("sources.list"), recipe.sources.join("\n"))?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let proxy = format!("http://{}", listener.local_addr()?);
     let (size, packages) = (

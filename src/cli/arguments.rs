@@ -2,6 +2,7 @@
 
 use crate::host;
 use crate::image::version::{Form, ImageVersion};
+use crate::plan::components::local::Given;
 use crate::plan::matrix::Matrix;
 use crate::plan::{Options, Plan};
 use crate::report::Problem;
@@ -25,7 +26,12 @@ pub enum ReviewFormat {
 
 /// What a plan takes from the command line and the host.
 #[derive(clap::Args)]
-pub struct PlanArgs {}
+pub struct PlanArgs {
+    /// Take a component from this file; repeatable. Local builders also read such entries from
+    /// `VHD_LOCAL`, one per line
+    #[arg(long, value_name = "NAME[@VERSION]=PATH")]
+    local: Vec<String>,
+}
 
 impl PlanArgs {
     pub fn options(&self) -> Result<Options> {
@@ -33,6 +39,7 @@ impl PlanArgs {
         let host_env = names.filter_map(|name| Some((name.clone(), host::variable(&name)?)));
         Ok(Options {
             host_env: host_env.collect(),
+            local: Given::parse_all(&self.local, host::variable("VHD_LOCAL").as_deref())?,
         })
     }
 }

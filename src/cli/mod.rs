@@ -4,10 +4,13 @@ mod ado_matrix;
 mod arguments;
 mod build;
 mod completions;
+mod components;
 mod doctor;
+mod fetch;
 mod gc;
 mod init;
 mod lint;
+mod lock;
 mod matrix;
 mod plan;
 mod publish;
@@ -51,6 +54,9 @@ enum Command {
     Matrix(matrix::Args),
     Plan(plan::Args),
     Lint(lint::Args),
+    Components(components::Args),
+    Lock(lock::Args),
+    Fetch(fetch::Args),
     Render(render::Args),
     Build(build::Args),
     Shell(shell::Args),
@@ -69,6 +75,9 @@ pub fn main() -> ExitCode {
         Command::Matrix(args) => matrix::run(&args, &directory),
         Command::Plan(args) => plan::run(&args, &directory),
         Command::Lint(args) => lint::run(&args, &directory),
+        Command::Components(args) => components::run(&args, &directory),
+        Command::Lock(args) => lock::run(&args, &directory),
+        Command::Fetch(args) => fetch::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),

@@ -52,6 +52,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         if let Err(problem) = plan.require_supported() {
             report::warning(&problem);
         }
+        crate::plan::components::report_warnings(matrix.workspace, [&plan])?;
         let version = args.versions.read(matrix)?.find(&plan)?;
         let view = View {
             target: &target.name,
@@ -111,6 +112,7 @@ fn describe(view: &View<'_>) -> Result<String> {
         report::table(&["SETTING", "VALUE", "SET AT"], settings),
         report::table(&["FILE", "MODE", "STAGE", "FROM", "MAPPED AT"], files),
         report::table(&["STEP", "STAGE", "DOES", "DECLARED AT"], steps),
+        super::components::as_table(&plan.components),
     ];
     Ok(sections.join("\n\n"))
 }

@@ -1,8 +1,11 @@
 //! Everything that `vhd` downloads, for itself or for a local guest, and the cache that keeps it.
 
+mod components;
 mod gateway;
 mod http;
+mod logins;
 mod proxy;
+mod registry;
 mod store;
 
 pub use gateway::Gateway;

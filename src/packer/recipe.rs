@@ -9,7 +9,12 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// What the guest's `record` operation leaves for the host.
-pub const RECORDS: [&str; 2] = ["image-version", "image-bom.json"];
+pub const RECORDS: [&str; 4] = [
+    "image-version",
+    "image-bom.json",
+    "release-notes.txt",
+    "inventory.tsv",
+];
 
 pub struct Recipe<'a> {
     /// With its generated files made.

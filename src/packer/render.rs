@@ -15,8 +15,7 @@ use std::path::Path;
 pub const PLUGINS_FILE: &str = "plugins.pkr.hcl";
 /// The same on every builder, and the name that AgentBaker's scripts expect.
 pub const BUILD_USER: &str = "packer";
-/// Where a local guest finds the host's gateway, on its own loopback.
-pub const GUEST_GATEWAY_PORT: u16 = 3128;
+pub use crate::plan::network::GUEST_GATEWAY_PORT;
 
 static PACKER_FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/packer");
 

@@ -37,6 +37,24 @@ pub struct File {
     author: Author,
 }
 
+impl File {
+    /// One that `vhd` itself hands to the steps of `stage`.
+    pub fn staged(from: &str, to: String, stage: &str, content: Content, origin: Origin) -> Self {
+        Self {
+            from: from.to_owned(),
+            mode: Mode(0o644),
+            stage: stage.to_owned(),
+            transient: true,
+            sha256: Some(content.sha256.clone()),
+            generate: None,
+            content: Some(content),
+            author: Author::Builtin,
+            origin,
+            to,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Generator {
     pub command: Vec<String>,

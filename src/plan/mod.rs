@@ -2,6 +2,7 @@
 
 pub mod azure;
 pub mod azure_names;
+pub mod components;
 pub mod files;
 pub mod matrix;
 mod name_pattern;
@@ -64,6 +65,7 @@ impl fmt::Display for Builder {
 pub struct Options {
     /// The host's variables, for `pass_env`.
     pub host_env: BTreeMap<String, String>,
+    pub local: Vec<components::local::Given>,
 }
 
 /// Everything that decides an image, but for its version and the values of secrets.
@@ -81,6 +83,7 @@ pub struct Plan {
     pub custom_data: Option<Content>,
     pub network: network::Network,
     pub windows: Option<windows::Windows>,
+    pub components: Vec<crate::components::Component>,
     pub stages: Vec<Stage>,
     /// Sorted by destination.
     pub files: Vec<File>,
@@ -110,6 +113,7 @@ impl Plan {
             network: network::Network::of(matrix.workspace)?,
             windows: windows::resolve(matrix.workspace, target, &settings, &origins)?,
             custom_data: None,
+            components: Vec::new(),
             stages: stages::resolve(&matrix.stages, &steps),
             files: files::resolve(&scope)?,
             settings,
@@ -117,6 +121,7 @@ impl Plan {
             steps,
         };
         windows::check_paths(&plan.files)?;
+        components::add_to(&mut plan, matrix.workspace, options)?;
         azure::complete(&mut plan, matrix.workspace)?;
         Ok(plan)
     }

@@ -1,5 +1,6 @@
 //! The `[network]` tables of a workspace, checked and merged.
 
+use crate::components::Reference;
 use crate::report::Problem;
 use crate::workspace::Workspace;
 use crate::workspace::content::Reading;
@@ -8,6 +9,9 @@ use anyhow::Result;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use url::Url;
+
+/// Where a local guest finds the gateway, on its own loopback.
+pub const GUEST_GATEWAY_PORT: u16 = 3128;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Network {
@@ -23,6 +27,12 @@ pub struct Network {
     /// Neither side ends in `/`.
     pub mirrors: BTreeMap<String, String>,
     pub keep: Vec<Kept>,
+    pub registry_logins: Option<String>,
+    pub apt_snapshot: Option<String>,
+    /// With `apt_snapshot`, the sources that it replaces, and by what.
+    pub pinned_sources: BTreeMap<String, String>,
+    #[serde(skip)]
+    snapshots: BTreeMap<String, String>,
 }
 
 impl Network {
@@ -54,6 +64,13 @@ impl Network {
                 let (from, to) = mirror(from, to).map_err(|p| p.at(&document.origin(to)))?;
                 network.mirrors.insert(from, to);
             }
+            for (from, to) in &entry.snapshots {
+                let (from, to) = mirror(from, to).map_err(|p| p.at(&document.origin(to)))?;
+                network.snapshots.insert(from, to);
+            }
+            if let Some(variable) = &entry.registry_logins {
+                network.registry_logins = Some(variable.0.clone());
+            }
             network.no_proxy.extend(entry.no_proxy.iter().cloned());
             network.keep.extend(&entry.keep);
         }
@@ -81,13 +98,77 @@ impl Network {
         .collect()
     }
 
+    /// A snapshot service may itself have a mirror.
+    pub(super) fn pin_snapshot(&mut self, snapshot: &str) {
+        let pinned = self.snapshots.iter().map(|(from, pattern)| {
+            (
+                from.clone(),
+                self.mirrored(&pattern.replace("{snapshot}", snapshot)),
+            )
+        });
+        self.pinned_sources = pinned.collect();
+        self.apt_snapshot = Some(snapshot.to_owned());
+    }
+
+    fn replacements(&self) -> BTreeMap<&String, &String> {
+        self.mirrors.iter().chain(&self.pinned_sources).collect()
+    }
+
+    /// What `vhdbuilder/components/network.sh` reads, by name. The gateway sends a local
+    /// guest's plain HTTP to the mirrors by itself.
+    pub(super) fn guest_files(&self, is_local: bool) -> Vec<(String, String)> {
+        let line = |(from, to): (&String, &String)| {
+            from.contains("://").then(|| format!("{from}\t{to}\n"))
+        };
+        let needed = self.replacements().into_iter();
+        let needed = needed.filter(|(from, _)| !(is_local && from.starts_with("http:")));
+        let kept = self
+            .mirrors
+            .iter()
+            .filter(|_| self.keep.contains(&Kept::Mirrors));
+        let keeps_cas = self.keep.contains(&Kept::CaCertificates);
+        let lists: [(&str, String); 4] = [
+            ("mirrors.tsv", needed.filter_map(line).collect()),
+            ("kept-mirrors.tsv", kept.filter_map(line).collect()),
+            (
+                "snapshot-sources",
+                self.pinned_sources
+                    .keys()
+                    .map(|from| format!("{from}\n"))
+                    .collect(),
+            ),
+            (
+                "keep",
+                if keeps_cas { "ca_certificates\n" } else { "" }.to_owned(),
+            ),
+        ];
+        let lists = lists.map(|(name, text)| (name.to_owned(), text));
+        let certificates = self.ca_certificates.iter().enumerate();
+        let certificates =
+            certificates.map(|(index, pem)| (format!("ca/{index}.crt"), pem.clone()));
+        certificates
+            .chain(lists)
+            .filter(|(_, text)| !text.is_empty())
+            .collect()
+    }
+
+    pub fn mirrored_image(&self, image: &Reference) -> Result<Reference, Problem> {
+        let name = image.name();
+        let whole = image.to_string();
+        Reference::parse(&format!("{}{}", self.mirrored(&name), &whole[name.len()..]))
+    }
+
     /// Where a URL or an image is really taken from. The longest prefix wins.
     pub fn mirrored(&self, source: &str) -> String {
-        let replaced = self.mirrors.iter().rev().find_map(|(from, to)| {
-            let rest = source.strip_prefix(from)?;
-            let ends_a_part = rest.is_empty() || rest.starts_with('/');
-            ends_a_part.then(|| format!("{to}{rest}"))
-        });
+        let replaced = self
+            .replacements()
+            .into_iter()
+            .rev()
+            .find_map(|(from, to)| {
+                let rest = source.strip_prefix(from.as_str())?;
+                let ends_a_part = rest.is_empty() || rest.starts_with('/');
+                ends_a_part.then(|| format!("{to}{rest}"))
+            });
         replaced.unwrap_or_else(|| source.to_owned())
     }
 
@@ -105,7 +186,7 @@ impl Network {
                 None => host == name,
             }
         };
-        let is_mirror = self.mirrors.values().any(|mirror| {
+        let is_mirror = self.replacements().values().any(|mirror| {
             with_scheme(mirror).is_ok_and(|url| {
                 url.host_str() == Some(&host) && url.port_or_known_default() == Some(port)
             })

@@ -37,6 +37,7 @@ pub struct Step {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env_from: BTreeMap<String, String>,
     pub secrets: Vec<String>,
+    pub components: bool,
     pub needs_kernel: bool,
     pub generalizes: bool,
     pub timeout_minutes: Option<u32>,
@@ -76,6 +77,7 @@ pub(super) fn resolve(
             gets_version: false,
             env_from: BTreeMap::new(),
             secrets: entry.secrets.iter().map(|name| name.0.clone()).collect(),
+            components: entry.components,
             needs_kernel: entry.needs_kernel,
             generalizes: placed.generalizes,
             timeout_minutes: entry.timeout_minutes.map(Into::into),

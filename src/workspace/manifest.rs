@@ -1,5 +1,6 @@
 //! `vhd.toml` as written. The comments on fields are the JSON Schema's descriptions.
 
+use super::component::ComponentEntry;
 use super::condition::When;
 use super::network::NetworkEntry;
 use super::review::ReviewEntry;
@@ -41,6 +42,8 @@ pub struct Manifest {
     pub file: Vec<At<FileEntry>>,
     /// What runs in the guest.
     pub step: Vec<At<StepEntry>>,
+    /// How components land, and those to have besides `parts/common/components.json`.
+    pub component: Vec<At<ComponentEntry>>,
     /// Proxy, CAs and mirrors, and the hosts that a local guest may reach.
     pub network: NetworkEntry,
     /// What `vhd lint` and `vhd diff` know about the product.
@@ -178,6 +181,9 @@ pub struct StepEntry {
     /// It needs the image's own kernel, which rules `nspawn` out.
     #[serde(default)]
     pub needs_kernel: bool,
+    /// It installs the components, whose list is staged for it. A target with no such step has none.
+    #[serde(default)]
+    pub components: bool,
     /// It ends remote access. Records are taken before it, and only scripts may follow it.
     #[serde(default)]
     pub generalizes: bool,
@@ -223,6 +229,8 @@ pub struct RemoveEntry {
     pub files: Vec<At<String>>,
     /// Names of steps.
     pub steps: Vec<At<String>>,
+    /// Names of components.
+    pub components: Vec<At<String>>,
     /// Which targets lose them; all, if left out.
     pub when: Option<At<When>>,
 }
@@ -234,6 +242,7 @@ impl Manifest {
         features
             .chain(self.file.iter().map(|entry| &entry.when))
             .chain(self.step.iter().map(|entry| &entry.when))
+            .chain(self.component.iter().map(|entry| &entry.when))
             .chain(self.remove.iter().map(|entry| &entry.when))
             .flatten()
     }

@@ -1,6 +1,7 @@
 //! A workspace as written: its manifests, and the files that they name.
 
 pub mod azure;
+pub mod component;
 pub mod condition;
 pub mod content;
 pub mod document;

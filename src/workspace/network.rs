@@ -1,6 +1,6 @@
 //! `[network]` as written: how downloads leave a company, and where a local guest may go.
 
-use super::values::{At, RelativePath};
+use super::values::{At, RelativePath, Variable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -21,6 +21,11 @@ pub struct NetworkEntry {
     pub ca_certificates: Vec<At<RelativePath>>,
     /// The start of a URL or image name, and what replaces it when downloading.
     pub mirrors: BTreeMap<String, At<String>>,
+    /// The start of an apt source, and its address at the lock's `{snapshot}`.
+    pub snapshots: BTreeMap<String, At<String>>,
+    /// A secret variable of the host that holds a Docker `config.json`. A guest on Azure gets
+    /// its registry logins only this way.
+    pub registry_logins: Option<Variable>,
     /// What stays on the image. By default, nothing.
     pub keep: Vec<Kept>,
 }

@@ -18,6 +18,8 @@ pub struct Settings {
     pub unsupported: Option<String>,
     /// The size of the OS disk in GiB. By default 30.
     pub disk_gb: Option<NonZeroU16>,
+    /// The Kubernetes minors to cache, such as `["1.35"]`. By default, all that are listed.
+    pub kubernetes: Option<Vec<Text>>,
     /// Variables for every step.
     pub env: BTreeMap<Variable, Text>,
     /// Variables for only those steps that list them in `vars`. The values are name patterns.

@@ -1,10 +1,163 @@
 #!/bin/bash
-# Stamps the image, and sets the stamps aside for the host. Build time only.
+# Stamps the image, reads what it really holds, and sets those records aside for the host.
+# Build time only. It runs on every rebuild, and on images that have only a shell and coreutils.
 set -euo pipefail
+shopt -s inherit_errexit
+export LC_ALL=C
 
 readonly STAMPS=/opt/azure/containers
+readonly BOM=$STAMPS/image-bom.json
+readonly NOTES=/opt/azure/vhd-install.complete
+readonly LIST=$VHD_STAGING/components/list.json
+readonly PLACED=$VHD_STAGING/components/placed.tsv
+readonly INVENTORY=$VHD_STAGING/out/inventory.tsv
 
-mkdir -p "$STAMPS"
-echo "IMAGE_VERSION=$IMAGE_VERSION" >"$STAMPS/image-version"
-jq -n '{sku: env.VHD_SKU, imageVersion: env.IMAGE_VERSION, imageBom: []}' >"$STAMPS/image-bom.json"
-install -m 0644 "$STAMPS/image-version" "$STAMPS/image-bom.json" "$VHD_STAGING/out/"
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+row() {
+    local IFS=$'\t'
+    echo "$*"
+}
+
+list_system() (
+    # shellcheck source=/dev/null
+    source /etc/os-release
+    row os "$ID" "${VERSION_ID:-}" "${PRETTY_NAME:-$ID}"
+    if command -v dpkg-query >/dev/null; then
+        dpkg-query --show --showformat '${db:Status-Status}\t${Package}\t${Version}\t${Architecture}\t${source:Package}\n' |
+            sed -n 's/^installed/deb/p'
+    elif command -v rpm >/dev/null; then
+        rpm --query --all --queryformat 'rpm\t%{NAME}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\t%{ARCH}\t%{SOURCERPM}\n' |
+            sed '/^rpm\tgpg-pubkey\t/d'
+    fi
+)
+
+# A file is hashed again only if it has changed since it was placed.
+list_files() {
+    local kind name version path sha256 stamp
+    [[ -e $PLACED ]] || return 0
+    while IFS=$'\t' read -r kind name version path sha256 stamp; do
+        if [[ $kind == file && -f $path ]]; then
+            [[ $(stat --format '%s %y' "$path") == "$stamp" ]] || sha256=$(sha256sum <"$path" | cut -d' ' -f1)
+            row file "$name" "$version" "$path" "$sha256"
+        elif [[ $kind == folder && -d $path ]]; then
+            row folder "$name" "$version" "$path" "$sha256"
+        fi
+    done <"$PLACED"
+}
+
+containerd_client() {
+    ctr --namespace k8s.io "$@"
+}
+
+# CRI also files each image under its id and its digest, which are not names that anyone gave.
+list_images() {
+    command -v ctr >/dev/null || return 0
+    if [[ ! -S /run/containerd/containerd.sock ]]; then
+        [[ -e $LIST || -d /var/lib/containerd/io.containerd.content.v1.content/blobs ]] || return 0
+        systemctl start containerd
+    fi
+    containerd_client images list | awk 'NR > 1 && $1 !~ /^sha256:/ { print "image\t" $1 "\t" $3 }'
+}
+
+# describe_image DIGEST: its id, and the bytes of its content for this machine.
+describe_image() {
+    local top manifest digest='' arch
+    top=$(containerd_client content get "$1")
+    manifest=$top
+    if [[ $top == *'"manifests"'* ]]; then
+        [[ $HOSTTYPE == aarch64 ]] && arch=arm64 || arch=amd64
+        digest=$(jq --raw-output --arg arch "$arch" 'first(.manifests[] |
+            select(.platform | . == null or (.os == "linux" and .architecture == $arch))).digest' <<<"$top")
+        manifest=$(containerd_client content get "$digest")
+    fi
+    jq --arg digest "$1" --argjson own "$((${#top} + (${#digest} > 0 ? ${#manifest} : 0)))" \
+        '{$digest, id: .config.digest, bytes: ([$own, .config.size, .layers[]?.size] | add)}' <<<"$manifest"
+}
+
+write_bom() {
+    local digests digest sku=${VHD_SKU//\\/\\\\}
+    digests=$(awk -F '\t' '$1 == "image" && !seen[$3]++ { print $3 }' "$INVENTORY")
+    if [[ -z $digests ]]; then
+        printf '{\n  "sku": "%s",\n  "imageVersion": "%s",\n  "imageBom": []\n}\n' "${sku//\"/\\\"}" "$IMAGE_VERSION"
+        return
+    fi
+    for digest in $digests; do describe_image "$digest"; done | jq --slurp --rawfile inventory "$INVENTORY" '
+        def size($units): if . < 1024 or ($units | length) == 1
+            then (. * 10 | round) as $tenths | "\($tenths / 10 | floor).\($tenths % 10) \($units[0])"
+            else . / 1024 | size($units[1:]) end;
+        [$inventory | split("\n")[] | split("\t") | select(.[0] == "image")] as $names |
+        {sku: env.VHD_SKU, imageVersion: env.IMAGE_VERSION, imageBom: map(.digest as $digest | {
+            id, bytes, size: (.bytes | size(["B", "KiB", "MiB", "GiB"])),
+            repoTags: [$names[] | select(.[2] == $digest)[1] | select(contains("@") | not)],
+            repoDigests: [$digest]
+        }) | sort_by(.repoTags, .repoDigests)}'
+}
+
+require_components() {
+    local lacking
+    [[ -e $LIST ]] || return 0
+    touch "$PLACED"
+    lacking=$(
+        jq --raw-output '(.packages + .images)[] | select(.placement != "script") | "\(.name)\t\(.version)"' "$LIST" |
+            awk -F '\t' '
+                FILENAME == ARGV[1] { if ($1 ~ /^(file|folder)$/) has[$4, $5]; else has[$2, $3]; next }
+                FILENAME == ARGV[2] {
+                    placed[$2, $3]
+                    if (!(($4, $5) in has)) print $2 " " $3 ": " $4 " is gone or was changed"
+                    next
+                }
+                !(($1, $2) in placed) { print $1 " " $2 ": it was never placed" }
+            ' "$INVENTORY" "$PLACED" -
+    )
+    [[ -z $lacking ]] || fail "the image lacks planned components:"$'\n'"$lacking"
+}
+
+write_notes() {
+    echo "$VHD_SKU $IMAGE_VERSION"
+    echo "Components downloaded in this VHD build:"
+    [[ ! -e $PLACED ]] ||
+        awk -F '\t' '$1 != "image" && !seen[$2, $3]++ { print "  - " $2 " version " ($1 == "package" ? $5 : $3) }' "$PLACED"
+    echo "images pre-pulled:"
+    awk -F '\t' '$1 == "image" { print "  - " $2 }' "$INVENTORY"
+    echo "=== Installed Packages Begin"
+    awk -F '\t' '$1 == "deb" || $1 == "rpm" { print $2, $3, $4 }' "$INVENTORY"
+    echo "=== Installed Packages End"
+    echo "Disk usage:"
+    df --human-readable /
+    echo "=== os-release Begin"
+    cat /etc/os-release
+    echo "=== os-release End"
+    # Not `uname`: under nspawn that is the host's.
+    echo "Kernels: $(find /usr/lib/modules -mindepth 2 -maxdepth 2 -name kernel 2>/dev/null | cut -d/ -f5 | sort -V | xargs)"
+}
+
+# A workspace whose own scripts install components may write these records too.
+has_own_bom() {
+    [[ ! -e $LIST ]] && grep -qsF "\"$IMAGE_VERSION\"" "$BOM"
+}
+
+main() {
+    mkdir -p "$STAMPS"
+    echo "IMAGE_VERSION=$IMAGE_VERSION" >"$STAMPS/image-version"
+    {
+        list_system
+        list_files
+        list_images
+    } | sort >"$INVENTORY"
+    require_components
+    [[ ! -e $VHD_STAGING/lib/disk-space.sh ]] || bash "$VHD_STAGING/lib/disk-space.sh"
+    if has_own_bom; then
+        [[ -s $NOTES ]] || write_notes >"$NOTES"
+    else
+        write_bom >"$BOM"
+        write_notes >"$NOTES"
+    fi
+    install -m 0644 "$STAMPS/image-version" "$BOM" "$VHD_STAGING/out/"
+    install -m 0644 "$NOTES" "$VHD_STAGING/out/release-notes.txt"
+}
+
+main

@@ -4,6 +4,7 @@ use super::wire::{self, Request};
 use super::{Refusal, Shared};
 use crate::components::shown;
 use crate::fetch::{Blob, each_piece, http};
+use crate::plan::components::CACHE_PATH;
 use anyhow::{Result, bail};
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -38,12 +39,24 @@ impl Shared {
         self.admit(url.host_str().unwrap_or_default(), port)
     }
 
+    /// An index at a snapshot is another file than today's.
+    fn cache_name(&self, url: &str) -> String {
+        match &self.fetcher.network.apt_snapshot {
+            Some(snapshot) if !never_changes(url) => format!("{url} at {snapshot}"),
+            _ => url.to_owned(),
+        }
+    }
+
     pub(super) fn answer(&self, request: &Request) -> Result<Answer> {
         let (fetcher, url) = (&self.fetcher, &request.target);
+        if let Some(path) = url.strip_prefix(CACHE_PATH) {
+            let blob = fetcher.cached(path.rsplit("sha256:").next().unwrap_or_default())?;
+            return Ok(blob.map_or(Answer::Absent, Answer::Cached));
+        }
         let source = fetcher.network.mirrored(url);
         self.admit_url(&Url::parse(&source)?)?;
         if fetcher.offline || never_changes(url) {
-            match fetcher.store.recall(url)?.as_deref() {
+            match fetcher.store.recall(&self.cache_name(url))?.as_deref() {
                 Some(ABSENT) if fetcher.offline => return Ok(Answer::Absent),
                 Some(ABSENT) | None => {}
                 Some(sha256) => {
@@ -72,7 +85,7 @@ impl Shared {
             }
         })?;
         if response.status() == 404 && is_public(request) {
-            fetcher.store.remember(url, ABSENT)?;
+            fetcher.store.remember(&self.cache_name(url), ABSENT)?;
         }
         Ok(Answer::Fresh(Box::new(response)))
     }
@@ -118,7 +131,10 @@ impl Shared {
             Ok(())
         })?;
         if let Some(incoming) = incoming {
-            store.remember(&request.target, &incoming.keep(None)?.sha256)?;
+            store.remember(
+                &self.cache_name(&request.target),
+                &incoming.keep(None)?.sha256,
+            )?;
         }
         match length {
             Some(_) => Ok(to.write_all(&last_piece)?),

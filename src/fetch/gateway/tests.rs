@@ -18,8 +18,13 @@ fn server() -> SocketAddr {
     let (listener, address) = listen();
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let request = Request::read(&mut BufReader::new(&client)).unwrap().unwrap();
-            let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+            let request = Request::read(&mut BufReader::new(&client))
+                .unwrap()
+                .unwrap();
+            let (path, query) = request
+                .target
+                .split_once('?')
+                .unwrap_or((&request.target, ""));
             let away = format!("Location: http://{query}/\r\n\r\n");
             let (status, rest) = match path {
                 "/a.deb" => ("200 OK", "Content-Length: 7\r\n\r\npackage"),

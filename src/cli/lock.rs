@@ -1,0 +1,123 @@
+use super::arguments::Format;
+use crate::components::lock::{LOCK, Lock, Snapshot};
+use crate::components::{Component, shown};
+use crate::fetch::Fetcher;
+use crate::host::{cancel, files};
+use crate::plan::components::{self, locked};
+use crate::plan::matrix::Matrix;
+use crate::plan::network::Network;
+use crate::report::progress::Progress;
+use crate::report::{self, Problem};
+use crate::workspace::MANIFEST;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// Record each download's SHA-256 and each image's digest in `vhdbuilder/vhd.lock`
+///
+/// What is locked already stays as it is, and what no target uses any more is dropped.
+#[derive(clap::Args)]
+#[command(after_help = "Example: vhd lock 'ubuntu-24.04-*' --apt-snapshot now")]
+pub struct Args {
+    /// Names, SKUs or globs of targets; all, if left out
+    selectors: Vec<String>,
+
+    /// Also lock anew what is locked already
+    #[arg(long)]
+    update: bool,
+
+    /// Pin apt's sources to a moment: `YYYYMMDDTHHMMSSZ`, `now`, or `none` to lift the pin
+    #[arg(long, value_name = "WHEN")]
+    apt_snapshot: Option<String>,
+
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Default, Serialize)]
+struct Changes {
+    added: Vec<String>,
+    changed: Vec<String>,
+    removed: Vec<String>,
+}
+
+pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    super::with_matrix(directory, |matrix| {
+        let workspace = matrix.workspace;
+        if !workspace.root.join(MANIFEST).exists() {
+            return Err(Problem::new("there is no workspace to lock")
+                .help("run `vhd init`")
+                .into());
+        }
+        let catalog = components::catalog(workspace)?;
+        components::warnings(workspace, &catalog)
+            .iter()
+            .for_each(report::warning);
+        let mut lock = Lock::read(workspace)?.unwrap_or_default();
+        lock.builtin = locked::builtin_digest(workspace)?;
+        if let Some(when) = &args.apt_snapshot {
+            lock.apt_snapshot = snapshot(when)?;
+        }
+        cancel::watch()?;
+        let mut changes = lock_downloads(args, matrix, &mut lock)?;
+        changes.removed = lock.prune(&locked::of_targets(matrix, &[])?);
+        files::write_atomically(&workspace.root.join(LOCK), lock.text()?)?;
+        match args.format {
+            Format::Json => report::json(&changes),
+            Format::Text => report::data(describe(&changes)),
+        }
+    })
+}
+
+fn snapshot(when: &str) -> Result<Option<Snapshot>, Problem> {
+    let now = chrono::Utc::now().format(Snapshot::PATTERN).to_string();
+    let snapshot = match when.to_lowercase().as_str() {
+        "none" => return Ok(None),
+        "now" => Snapshot(now.clone()),
+        _ => Snapshot::try_from(when.to_uppercase()).map_err(Problem::new)?,
+    };
+    if snapshot.0 > now {
+        return Err(Problem::new(format!(
+            "the snapshot {when} is in the future, and would still change"
+        )));
+    }
+    Ok(Some(snapshot))
+}
+
+fn lock_downloads(args: &Args, matrix: &Matrix<'_>, lock: &mut Lock) -> Result<Changes> {
+    let all = locked::of_targets(matrix, &args.selectors)?;
+    let mut seen = BTreeSet::new();
+    let is_wanted = |c: &&Component| {
+        c.download().is_some()
+            && (args.update || lock.sha256_of(c).is_none())
+            && seen.insert((c.name.clone(), c.version.clone(), c.url.clone()))
+    };
+    let wanted: Vec<_> = all.iter().filter(is_wanted).collect();
+    let fetcher = Fetcher::new(&Network::of(matrix.workspace)?, false)?;
+    let fetched = fetcher.inspect(&wanted, &Progress::new("lock"))?;
+    let mut changes = Changes::default();
+    for (component, fetched) in wanted.into_iter().zip(fetched) {
+        let name = shown(component.download().unwrap_or_default());
+        match lock.sha256_of(component) {
+            None => changes.added.push(name),
+            Some(old) if old != fetched.sha256 => changes.changed.push(name),
+            Some(_) => {}
+        }
+        lock.record(component, &fetched.sha256, fetched.size);
+    }
+    Ok(changes)
+}
+
+fn describe(changes: &Changes) -> String {
+    let lists = [
+        ("added", &changes.added),
+        ("changed", &changes.changed),
+        ("removed", &changes.removed),
+    ];
+    let lines = lists
+        .iter()
+        .flat_map(|(verb, names)| names.iter().map(move |name| format!("{verb} {name}\n")));
+    format!("{}{LOCK} is up to date", lines.collect::<String>())
+}

@@ -1,0 +1,97 @@
+//! Fetches components, several at a time.
+
+use super::Fetcher;
+use super::registry::Pull;
+use crate::components::Component;
+use crate::plan::Plan;
+use crate::plan::components::hand_over;
+use crate::report::progress::Progress;
+use anyhow::{Context, Result};
+use serde::Serialize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const AT_A_TIME: usize = 4;
+
+#[derive(Clone, Serialize)]
+pub struct Fetched {
+    pub sha256: String,
+    pub size: u64,
+}
+
+impl Fetcher {
+    /// Fetches and checks all that a local guest will ask for, and points the plan at it.
+    /// Returns the size of it all.
+    pub fn supply(&self, plan: &mut Plan, progress: &Progress) -> Result<u64> {
+        let arch = plan.target.arch.as_str();
+        let wanted: Vec<_> = plan
+            .components
+            .iter()
+            .filter(|c| c.download().is_some())
+            .collect();
+        let fetched = each(&wanted, |component, url| {
+            let expected = component.sha256.as_deref();
+            if !component.is_in_registry() {
+                let blob = self.download(url, expected, progress)?;
+                return Ok((blob.sha256, blob.size));
+            }
+            let mut pull = Pull::new(self, url, progress)?;
+            let top = pull.top(expected)?;
+            let size = pull.contents(&top, arch)?;
+            Ok((top.sha256, size))
+        })?;
+        let wanted = plan
+            .components
+            .iter_mut()
+            .filter(|c| c.download().is_some());
+        for (component, fetched) in wanted.zip(&fetched) {
+            component.sha256 = Some(fetched.sha256.clone());
+        }
+        hand_over(plan, plan.builder.is_local())?;
+        Ok(fetched.iter().map(|fetched| fetched.size).sum())
+    }
+
+    /// What each source gives now, for the lock. Of an image, only the manifest is fetched.
+    pub fn inspect(&self, components: &[&Component], progress: &Progress) -> Result<Vec<Fetched>> {
+        each(components, |component, url| {
+            let expected = component.sha256.as_deref();
+            let blob = match component.is_in_registry() {
+                true => Pull::new(self, url, progress)?.top(expected)?,
+                false => self.download_now(url, expected, progress)?,
+            };
+            Ok((blob.sha256, blob.size))
+        })
+    }
+}
+
+/// In the order of `components`. After a failure no more are started.
+fn each(
+    components: &[&Component],
+    fetch: impl Fn(&Component, &str) -> Result<(String, u64)> + Sync,
+) -> Result<Vec<Fetched>> {
+    let next = AtomicUsize::new(0);
+    let (sender, results) = std::sync::mpsc::channel();
+    let work = |sender: std::sync::mpsc::Sender<_>| {
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(component) = components.get(index) else {
+                return;
+            };
+            let result = fetch(component, component.download().unwrap_or_default());
+            if result.is_err() {
+                next.store(components.len(), Ordering::Relaxed);
+            }
+            // The receiver outlives every worker.
+            let _ = sender.send((index, result.with_context(|| component.label())));
+        }
+    };
+    std::thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, AT_A_TIME) {
+            scope.spawn(|| work(sender));
+        }
+    });
+    let in_order: std::collections::BTreeMap<_, _> = results.into_iter().collect();
+    let fetched = in_order
+        .into_values()
+        .map(|result| result.map(|(sha256, size)| Fetched { sha256, size }));
+    fetched.collect()
+}

@@ -1,0 +1,147 @@
+//! Files of the host that stand in for downloads: `--local` and `VHD_LOCAL`.
+
+use crate::components::{Catalog, Component, Kind, LocalFile, archive};
+use crate::plan::Builder;
+use crate::report::Problem;
+use crate::workspace::Workspace;
+use crate::workspace::content::{Content, Reading};
+use anyhow::{Context, Result};
+use std::path::Path;
+
+/// `NAME[@VERSION]=PATH`.
+#[derive(Clone, Debug)]
+pub struct Given {
+    pub name: String,
+    version: Option<String>,
+    path: String,
+    /// From the command line. An entry of `VHD_LOCAL` is used only where it clearly fits.
+    pub is_explicit: bool,
+}
+
+impl Given {
+    /// Those of `variable` come first, so that `flags` win.
+    pub fn parse_all(flags: &[String], variable: Option<&str>) -> Result<Vec<Self>, Problem> {
+        let lines = variable.unwrap_or_default().lines().map(str::trim);
+        let lines = lines
+            .filter(|line| !line.is_empty())
+            .map(|line| (line, false));
+        let entries = lines.chain(flags.iter().map(|flag| (flag.as_str(), true)));
+        entries
+            .map(|(text, is_explicit)| Self::parse(text, is_explicit))
+            .collect()
+    }
+
+    fn parse(text: &str, is_explicit: bool) -> Result<Self, Problem> {
+        let parts = text.split_once('=');
+        let Some((named, path)) = parts.filter(|(a, b)| !a.is_empty() && !b.is_empty()) else {
+            let place = if is_explicit { "--local" } else { "VHD_LOCAL" };
+            return Err(Problem::new(format!(
+                "`{text}` in `{place}` is not `NAME=PATH`"
+            )));
+        };
+        let (name, version) = named
+            .split_once('@')
+            .map_or((named, None), |(n, v)| (n, Some(v)));
+        Ok(Self {
+            name: name.to_owned(),
+            version: version.map(str::to_owned),
+            path: path.to_owned(),
+            is_explicit,
+        })
+    }
+}
+
+pub(super) fn apply(
+    given: &[Given],
+    workspace: &Workspace,
+    catalog: &Catalog,
+    builder: Builder,
+    components: &mut Vec<Component>,
+) -> Result<()> {
+    for entry in given {
+        let named: Vec<_> = components.iter().filter(|c| c.name == entry.name).collect();
+        let fits = match named.as_slice() {
+            [] => false,
+            _ if entry.is_explicit => true,
+            [first, rest @ ..] => {
+                let is_clear =
+                    rest.is_empty() || first.kind == Kind::Image || entry.version.is_some();
+                let is_taken = first.local.is_some()
+                    || given.iter().any(|g| g.is_explicit && g.name == entry.name);
+                builder.is_local() && is_clear && !is_taken
+            }
+        };
+        if fits {
+            let content =
+                Content::read_file(&entry.path, Path::new(&entry.path), Reading::Verbatim);
+            let substitute = Substitute {
+                content: content
+                    .with_context(|| format!("cannot read the local `{}`", entry.name))?,
+                name: entry.name.clone(),
+                version: entry.version.clone(),
+                path: entry.path.clone(),
+            };
+            substitute.apply(components)?;
+        } else if entry.is_explicit {
+            let known = super::rules::known_names(workspace, catalog);
+            if !known.contains(&entry.name) {
+                return Err(Problem::unknown("component", &entry.name, known).into());
+            }
+        }
+    }
+    Ok(())
+}
+
+pub struct Substitute {
+    pub name: String,
+    pub version: Option<String>,
+    pub path: String,
+    pub content: Content,
+}
+
+impl Substitute {
+    /// An image keeps the name that its archive gives it, so that it never passes for the real one.
+    pub fn apply(&self, components: &mut Vec<Component>) -> Result<()> {
+        let is_named = |c: &Component| c.name == self.name;
+        let is_replaced = |c: &Component| {
+            let is_it = |version: &String| *version == c.version || version == c.upstream_version();
+            is_named(c) && self.version.as_ref().is_none_or(is_it)
+        };
+        let replaced = components.iter().position(is_replaced);
+        let Some(at) = replaced.or_else(|| components.iter().position(is_named)) else {
+            return Ok(());
+        };
+        let mut component = components[at].clone();
+        if component.kind == Kind::Image {
+            self.content.with_reader(|bytes| {
+                let reference = archive::image_name(bytes, &self.path)?;
+                component.version = reference.tag.clone().unwrap_or_default();
+                component.url = Some(reference.to_string());
+                Ok(())
+            })?;
+        } else if components.iter().filter(|c| is_replaced(c)).count() > 1 {
+            let name = &self.name;
+            return Err(
+                Problem::new(format!("`{name}` has several versions, and one file"))
+                    .help(format!(
+                        "say which, as in `--local {name}@{}=PATH`",
+                        component.upstream_version()
+                    ))
+                    .into(),
+            );
+        } else if let (None, Some(version)) = (replaced, &self.version) {
+            component.version.clone_from(version);
+            component.kubernetes = None;
+        }
+        let file_name = Path::new(&self.path).file_name().unwrap_or_default();
+        component.sha256 = Some(self.content.sha256.clone());
+        component.local = Some(LocalFile {
+            name: file_name.to_string_lossy().into_owned(),
+            path: self.path.clone(),
+            content: self.content.clone(),
+        });
+        components.retain(|c| !is_replaced(c));
+        components.insert(at, component);
+        Ok(())
+    }
+}

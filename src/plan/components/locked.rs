@@ -1,0 +1,81 @@
+//! What the lock means for a plan, and whether it is up to date.
+
+use crate::components::Component;
+use crate::components::lock::{LOCK, Lock};
+use crate::host::digest;
+use crate::plan::matrix::Matrix;
+use crate::plan::{Builder, Plan};
+use crate::report::Problem;
+use crate::workspace::Workspace;
+use crate::workspace::content::Reading;
+use crate::workspace::settings::Base;
+use crate::workspace::tree::Tree;
+use anyhow::Result;
+
+const BUILTIN_FOLDERS: [&str; 2] = ["parts", "vhdbuilder"];
+
+/// Its name in the lock, if its version is left open.
+pub fn open_base(base: &Base) -> Option<String> {
+    let parts = [
+        base.publisher.as_deref()?,
+        base.offer.as_deref()?,
+        base.sku.as_deref()?,
+    ];
+    (base.version.as_deref()? == "latest").then(|| parts.join(":"))
+}
+
+pub(super) fn pin_system(plan: &mut Plan, lock: &Lock) {
+    if let Some(version) = open_base(&plan.settings.base).and_then(|name| lock.bases.get(&name)) {
+        plan.settings.base.version = Some(version.clone());
+    }
+    if let Some(snapshot) = &lock.apt_snapshot {
+        plan.network.pin_snapshot(&snapshot.0);
+    }
+}
+
+/// `None` unless the workspace extends builtin.
+pub fn builtin_digest(workspace: &Workspace) -> Result<Option<String>> {
+    if !workspace.trees.contains(&Tree::Builtin) {
+        return Ok(None);
+    }
+    let mut files = std::collections::BTreeMap::new();
+    for folder in BUILTIN_FOLDERS {
+        for path in Tree::Builtin.files_under(folder)? {
+            let sha256 = Tree::Builtin.content(&path, Reading::Verbatim)?.sha256;
+            files.insert(path, sha256);
+        }
+    }
+    digest::of_value(&files).map(Some)
+}
+
+/// The components of these targets on any builder.
+pub fn of_targets(matrix: &Matrix<'_>, selectors: &[String]) -> Result<Vec<Component>> {
+    let (workspace, mut all) = (matrix.workspace, Vec::new());
+    let catalog = super::catalog(workspace)?;
+    for row in matrix.select(selectors)? {
+        for builder in Builder::ALL {
+            all.extend(super::select(workspace, &catalog, &row.target, builder)?);
+        }
+    }
+    Ok(all)
+}
+
+/// For `--locked`: each download of `plans` is in the lock, and the lock holds nothing stale.
+pub fn require<'a>(matrix: &Matrix<'_>, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
+    let outdated = |why: String| Problem::new(format!("`{LOCK}` {why}")).help("run `vhd lock`");
+    let mut lock =
+        Lock::read(matrix.workspace)?.ok_or_else(|| outdated("does not exist".into()))?;
+    for component in plans.into_iter().flat_map(|plan| &plan.components) {
+        if component.download().is_some() && component.sha256.is_none() {
+            let why = format!("has no entry for {}", component.label());
+            return Err(outdated(why).at(&component.origin).into());
+        }
+    }
+    if let Some(stale) = lock.prune(&of_targets(matrix, &[])?).first() {
+        return Err(outdated(format!("is stale: no target uses {stale}")).into());
+    }
+    if lock.builtin != builtin_digest(matrix.workspace)? {
+        return Err(outdated("is stale: it was made with another builtin".into()).into());
+    }
+    Ok(())
+}
