@@ -1,0 +1,118 @@
+# The runner and the records, from a real rendering.
+. "$PSScriptRoot/support/harness.ps1"
+. "$PSScriptRoot/support/packer.ps1"
+
+function Build([string] $Entries) {
+    Set-File "$Scratch/vhdbuilder/vhd.toml" @"
+format = 1
+targets = ["windows-2022-gen2"]
+os.windows.family = "windows"
+[[set]]
+base = { publisher = "MicrosoftWindowsServer", offer = "WindowsServer", sku = "2022-datacenter" }
+$Entries
+"@
+    Invoke-Build windows-2022-gen2
+}
+
+function Step([string] $Text, [string] $More) {
+    "[[step]]`nname = 'one'`nrun = '''`n$Text`n'''`n$More`n"
+}
+
+Test 'files, variables, secrets, restarts and downloads arrive' {
+    Set-File "$Scratch/motd [1].txt" "hello`r`n"
+    $env:TOKEN = "to`$ken `"of`"`ntwo lines"
+    $log = Build @'
+[[file]]
+from = "motd [1].txt"
+to = 'c:\new folder\motd [1].txt'
+[[step]]
+name = "write"
+env.TEXT = "a=b \"$(c)\" 'd' %E% \u00e9\n2026-01-05T00:00:00Z"
+secrets = ["TOKEN"]
+run = "[IO.File]::WriteAllText(\"$env:SystemDrive/seen\", \"$env:TEXT|$($env:TOKEN.Length)|\u00fc\")"
+[[step]]
+name = "needless"
+reboot = "if-required"
+[[step]]
+name = "fetch"
+download = { from = 'C:\seen', to = "seen.txt" }
+'@
+    Assert-Equal (Get-File "$env:SystemDrive/new folder/motd [1].txt") "hello`r`n"
+    Assert-Equal (Get-File "$Scratch/records/step-fetch") "a=b `"`$(c)`" 'd' %E% `u{e9}`n2026-01-05T00:00:00Z|21|`u{fc}"
+    Assert-Equal (Get-State boots 1) 1
+    Assert-Equal (Get-File "$Scratch/records/image-version") "IMAGE_VERSION=20348.100.260105`n"
+    Assert-Equal (Get-File "$env:SystemDrive/image-version") "IMAGE_VERSION=20348.100.260105`n"
+    Assert-Equal (Test-Path $env:VHD_STAGING) $false
+    Assert-Has $log 'vhd-begin step:write'
+    Assert-Equal $log[-1] 'vhd-sealed'
+}
+
+Test 'any PowerShell error fails its step' {
+    $cases = @{
+        'Get-Item /no/such/file' = 1; 'No-Such-Command' = 1; '1 / 0' = 1; '[int]::Parse("x")' = 1
+        'Write-Error x' = 1; 'if (' = 1; 'exit 7' = 7; 'sh -c "exit 3"; return' = 3
+    }
+    foreach ($text in $cases.Keys) {
+        Set-File "$Scratch/script.ps1" "$text`nSet-State reached yes"
+        & "$Repository/packer/guest/windows/step.ps1" "$Scratch/script.ps1"
+        Assert-Equal "$text $LASTEXITCODE $(Get-State reached)" "$text $($cases[$text]) "
+    }
+}
+
+Test 'a failed step ends the build' {
+    Assert-Throws "vhd-begin step:one`n`nexited with status 7" { Build (Step 'exit 7') }
+    Assert-Equal (Test-Path "$Scratch/records") $false
+}
+
+Test 'a step that overruns is ended' {
+    Copy-Item "$Repository/packer/guest/windows/*" $env:VHD_STAGING
+    Set-File "$env:VHD_STAGING/steps/slow/script.ps1" 'sleep 600'
+    Set-File "$env:VHD_STAGING/steps/slow/minutes" '0.001'
+    Assert-Has (& "$env:VHD_STAGING/run.ps1" begin:0 step:slow 6>&1) 'timed out after 0.001 minutes'
+    Assert-Equal $LASTEXITCODE 1
+}
+
+Test 'a segment runs once, and only after the one before it' {
+    Copy-Item "$Repository/packer/guest/windows/run.ps1" $env:VHD_STAGING
+    & "$env:VHD_STAGING/run.ps1" begin:0
+    Assert-Equal $LASTEXITCODE 0
+    foreach ($operation in 'begin:0', 'begin:2') {
+        Assert-Has (& "$env:VHD_STAGING/run.ps1" $operation 6>&1) 'the connection was lost'
+    }
+}
+
+Test 'a restart that is required must happen' {
+    Set-Registry 'HKLM:\SOFTWARE\Microsoft\Windows\CurrentVersion\Component Based Servicing\RebootPending' any 1
+    Set-State ignores-restarts yes
+    Assert-Throws 'the guest has not restarted' { Build "[[step]]`nname = 'r'`nreboot = 'if-required'" }
+}
+
+Test 'a missing download fails' {
+    Assert-Throws 'absent.txt' { Build "[[step]]`nname = 'd'`ndownload = { from = 'C:/absent.txt', to = 'a' }" }
+}
+
+Test 'a guest at another patch level fails' {
+    Set-Registry $VersionKey UBR 10 DWord
+    Assert-Throws 'the guest is at patch level 20348.10, but the image version is 20348.100.260105' { Build '' }
+    Assert-Equal (Test-Path "$env:SystemDrive/image-version") $false
+}
+
+Test 'a secret on the disk fails the build, by the name of the file' {
+    $env:TOKEN = 'hunter2-hunter2'
+    $log = try { Build (Step '$env:TOKEN > leak.txt' 'secrets = ["TOKEN"]') } catch { "$_" }
+    Assert-Has $log "the secret TOKEN is on the disk, in: $env:SystemDrive/leak.txt"
+    Assert-Lacks $log $env:TOKEN
+    Assert-Lacks $log vhd-sealed
+}
+
+Test 'the search finds UTF-16, and text across two blocks' {
+    $search = { & "$Repository/packer/guest/windows/search.ps1" -Secrets @{ KEY = "-`nhunter2-hunter2`n-" } -Since ([DateTime]::UtcNow.AddMinutes(-1)) }
+    $null = [IO.File]::CreateSymbolicLink("$env:SystemDrive/loop", $env:SystemDrive)
+    & $search
+    [IO.File]::WriteAllText("$env:TEMP/wide", 'x hunter2-hunter2', [Text.Encoding]::Unicode)
+    Assert-Throws 'Temp/wide' $search
+    Set-File "$env:TEMP/wide" (('x' * (1MB - 5)) + 'hunter2-hunter2')
+    Assert-Throws 'Temp/wide' $search
+}
+
+Complete-Tests

@@ -1,0 +1,92 @@
+# Tests, assertions, and a fresh stand-in machine for each test. $env:VHD is the binary.
+$ErrorActionPreference = 'Stop'
+$Repository = [IO.Path]::GetFullPath("$PSScriptRoot/../../..")
+$env:PATH = "$Repository/tests/fixtures/windows:$env:PATH"
+$Failures = [Collections.Generic.List[string]]::new()
+$SetupKey = 'HKLM:\SOFTWARE\Microsoft\Windows\CurrentVersion\Setup'
+$VersionKey = 'HKLM:\SOFTWARE\Microsoft\Windows NT\CurrentVersion'
+. "$PSScriptRoot/stand-ins.ps1"
+
+function Set-File([string] $Path, [string] $Text) {
+    $null = [IO.Directory]::CreateDirectory([IO.Path]::GetDirectoryName($Path))
+    [IO.File]::WriteAllText($Path, $Text)
+}
+
+function Get-File([string] $Path) { [IO.File]::ReadAllText($Path) }
+
+function New-Machine {
+    $env:SystemDrive = "$Scratch/drive c"
+    $env:STAND_IN = "$Scratch/state"
+    $env:ProgramFiles = "$env:SystemDrive/Program Files"
+    $env:TEMP = "$env:SystemDrive/Users/packer/Temp"
+    $env:VHD_STAGING = "$env:SystemDrive/vhd-build"
+    foreach ($folder in $env:STAND_IN, $env:TEMP, $env:VHD_STAGING) { $null = [IO.Directory]::CreateDirectory($folder) }
+    Set-File "$env:SystemDrive/Windows/System32/OpenSSH/sshd_config_default" "Match Group administrators`n"
+    Set-Registry "$SetupKey\State" ImageState IMAGE_STATE_COMPLETE
+    Set-Registry $VersionKey CurrentBuildNumber 20348
+    Set-Registry $VersionKey UBR 100 DWord
+    'WinDefend', 'WinRM', 'RdAgent', 'WindowsAzureGuestAgent' | ForEach-Object { Set-State "service-$_" Running }
+}
+
+function Test([string] $Name, [scriptblock] $Body) {
+    $Scratch = [IO.Directory]::CreateTempSubdirectory('vhd-test-').FullName
+    $printed = [Collections.Generic.List[string]]::new()
+    $variables = @((Get-ChildItem env:).Name)
+    try {
+        New-Machine
+        & $Body *>&1 | ForEach-Object { $printed.Add("$_") }
+        Write-Host "ok $Name"
+    } catch {
+        $Failures.Add($Name)
+        Write-Host "not ok ${Name}: $_`n$($_.ScriptStackTrace)`n$($printed -join "`n")"
+    } finally {
+        Get-ChildItem env: | Where-Object Name -NotIn $variables | Remove-Item
+        [IO.Directory]::Delete($Scratch, $true)
+    }
+}
+
+function Complete-Tests {
+    if ($Failures.Count) { exit 1 }
+    Write-Host 'all passed'
+    exit 0
+}
+
+function Assert-Equal($Actual, $Expected) {
+    if (($Actual -join "`n") -cne ($Expected -join "`n")) { throw "expected <$Expected>, got <$Actual>" }
+}
+
+function Assert-Has($Text, [string] $Phrase) {
+    if (-not ($Text -join "`n").Contains($Phrase)) { throw "no <$Phrase> in <$($Text -join "`n")>" }
+}
+
+function Assert-Lacks($Text, [string] $Phrase) {
+    if (($Text -join "`n").Contains($Phrase)) { throw "<$Phrase> is in <$($Text -join "`n")>" }
+}
+
+function Assert-Throws([string] $Phrase, [scriptblock] $Body) {
+    try { & $Body } catch { return Assert-Has "$_" $Phrase }
+    throw "nothing failed with <$Phrase>"
+}
+
+function Invoke-Vhd {
+    $env:VHD_CACHE_DIR = "$Scratch/cache"
+    $output = & $env:VHD -C $Scratch @args
+    if ($LASTEXITCODE -ne 0) { throw "vhd $args failed" }
+    $output
+}
+
+# Serves $Scratch/www on loopback while $Body runs, and gives it the address.
+function Use-Server([scriptblock] $Body) {
+    $probe = [Net.Sockets.TcpListener]::new([Net.IPAddress]::Loopback, 0)
+    $probe.Start()
+    $address = "$($probe.LocalEndpoint)"
+    $probe.Stop()
+    $null = [IO.Directory]::CreateDirectory("$Scratch/www")
+    $server = [Diagnostics.Process]::Start('busybox', [string[]] ('httpd', '-f', '-p', $address, '-h', "$Scratch/www"))
+    try {
+        $null = curl --silent --noproxy '*' --retry 10 --retry-connrefused "http://$address/"
+        & $Body "http://$address"
+    } finally {
+        $server.Kill()
+    }
+}
