@@ -5,6 +5,7 @@ use crate::host::process::Program;
 use crate::host::{cancel, digest, files};
 use crate::image::record::{self, BaseUsed, Candidate, MappedFile, Output, Record};
 use crate::packer::recipe::{RECORDS, downloaded_name};
+use crate::packer::windows;
 use crate::plan::Plan;
 use crate::plan::steps::Action;
 use crate::report::Problem;
@@ -95,7 +96,17 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
             sha256: digest::of_file(&path)?,
             size: path.metadata()?.len(),
         };
+        // WinRM reports no error for a download that fails, and leaves an empty file.
+        anyhow::ensure!(
+            output.size > 0 || !RECORDS.contains(&to),
+            "the guest's `{to}` arrived empty"
+        );
         made.outputs.insert(to.to_owned(), output);
+    }
+    if let Some(path) = windows::write_scripts(plan, work.result)? {
+        let (sha256, size) = (digest::of_file(&path)?, path.metadata()?.len());
+        let name = windows::SCRIPTS_ZIP.to_owned();
+        made.outputs.insert(name, Output { sha256, size });
     }
     made.tools
         .insert("vhd".to_owned(), env!("CARGO_PKG_VERSION").to_owned());

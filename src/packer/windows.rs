@@ -3,16 +3,20 @@
 use super::bundle::{record_variables, step_variables, variables};
 use super::recipe::Recipe;
 use super::render::packer_file;
+use crate::plan::Plan;
 use crate::plan::files::WINDOWS_STAGING;
 use crate::plan::steps::Action;
 use crate::workspace::content::Content;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
+/// Where a node has its provisioning scripts.
+pub const PROVISIONING: &str = "C:/k/provision/";
+pub const SCRIPTS_ZIP: &str = "provisioning-scripts.zip";
 /// What the runner loads once the first archive is unpacked.
 const RUNNER_PARTS: [&str; 2] = ["step.ps1", "search.ps1"];
 
@@ -27,7 +31,23 @@ pub fn write_payload(recipe: &Recipe<'_>, folder: &Path) -> Result<Vec<String>> 
     }
     let runner = packer_file("guest/windows/run.ps1")?;
     fs_err::write(folder.join("run.ps1"), runner)?;
+    write_scripts(recipe.plan, folder)?;
     Ok(archives)
+}
+
+/// Writes the zip of a plan's provisioning scripts into `folder`, if it has any.
+pub fn write_scripts(plan: &Plan, folder: &Path) -> Result<Option<PathBuf>> {
+    let scripts = plan.files.iter().filter_map(|file| {
+        let name = file.to.strip_prefix(PROVISIONING)?;
+        Some((name.to_owned(), file.content.clone()?))
+    });
+    let scripts: BTreeMap<_, _> = scripts.collect();
+    if scripts.is_empty() {
+        return Ok(None);
+    }
+    let path = folder.join(SCRIPTS_ZIP);
+    write_zip(&scripts, fs_err::File::create(&path)?)?;
+    Ok(Some(path))
 }
 
 /// Equal entries give equal bytes.
@@ -83,8 +103,6 @@ fn entries(recipe: &Recipe<'_>, stage: &str) -> Result<BTreeMap<String, Content>
         set_aside("record/env", variables(&record_variables(recipe)));
         let settings = serde_json::to_vec(&plan.windows)?;
         set_aside("windows.json", Content::new(settings));
-        let network = serde_json::to_vec(&plan.network)?;
-        set_aside("network.json", Content::new(network));
     }
     Ok(entries)
 }

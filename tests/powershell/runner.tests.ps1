@@ -21,6 +21,7 @@ function Step([string] $Text, [string] $More) {
 Test 'files, variables, secrets, restarts and downloads arrive' {
     Set-File "$Scratch/motd [1].txt" "hello`r`n"
     $env:TOKEN = "to`$ken `"of`"`ntwo lines"
+    Set-File "$env:SystemDrive/image-bom.json" '"that of the base"'
     $log = Build @'
 [[file]]
 from = "motd [1].txt"
@@ -42,6 +43,7 @@ download = { from = 'C:\seen', to = "seen.txt" }
     Assert-Equal (Get-State boots 1) 1
     Assert-Equal (Get-File "$Scratch/records/image-version") "IMAGE_VERSION=20348.100.260105`n"
     Assert-Equal (Get-File "$env:SystemDrive/image-version") "IMAGE_VERSION=20348.100.260105`n"
+    Assert-Equal (Get-File "$Scratch/records/image-bom.json" | ConvertFrom-Json).imageVersion 20348.100.260105
     Assert-Equal (Test-Path $env:VHD_STAGING) $false
     Assert-Has $log 'vhd-begin step:write'
     Assert-Equal $log[-1] 'vhd-sealed'
@@ -49,7 +51,7 @@ download = { from = 'C:\seen', to = "seen.txt" }
 
 Test 'any PowerShell error fails its step' {
     $cases = @{
-        'Get-Item /no/such/file' = 1; 'No-Such-Command' = 1; '1 / 0' = 1; '[int]::Parse("x")' = 1
+        'Get-Content /no/such/file' = 1; 'No-Such-Command' = 1; '1 / 0' = 1; '[int]::Parse("x")' = 1
         'Write-Error x' = 1; 'if (' = 1; 'exit 7' = 7; 'sh -c "exit 3"; return' = 3
     }
     foreach ($text in $cases.Keys) {

@@ -47,12 +47,18 @@ function Get-Image {
     }
 }
 
-Assert-PatchLevel
-$bom = [ordered] @{ sku = "windows-$env:VHD_SKU"; imageVersion = $env:IMAGE_VERSION; imageBom = @(Get-Image) }
-$records = @{
-    'image-version'  = "IMAGE_VERSION=$env:IMAGE_VERSION"
-    'image-bom.json' = ConvertTo-Json $bom -Depth 5
+# One that a step has written stands. One that came with the base image does not.
+function Get-Bom {
+    $existing = [IO.FileInfo]::new("$env:SystemDrive/image-bom.json")
+    if ($existing.Exists -and $existing.LastWriteTimeUtc -ge [IO.File]::GetLastWriteTimeUtc("$env:VHD_STAGING/started")) {
+        return [IO.File]::ReadAllText($existing.FullName).TrimEnd()
+    }
+    $bom = [ordered] @{ sku = "windows-$env:VHD_SKU"; imageVersion = $env:IMAGE_VERSION; imageBom = @(Get-Image) }
+    ConvertTo-Json $bom -Depth 5
 }
+
+Assert-PatchLevel
+$records = @{ 'image-version' = "IMAGE_VERSION=$env:IMAGE_VERSION"; 'image-bom.json' = Get-Bom }
 foreach ($name in $records.Keys) {
     foreach ($folder in $env:SystemDrive, "$env:VHD_STAGING/out") {
         [IO.File]::WriteAllText("$folder/$name", $records[$name] + "`n")

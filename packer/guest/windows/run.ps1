@@ -49,6 +49,7 @@ function Start-Segment([int] $Index) {
         if ($oldBoot -eq (Get-BootTime)) { throw 'the guest has not restarted' }
         Remove-Item -LiteralPath (Join-Path $Staging 'old-boot')
     }
+    if ($Index -eq 0) { Write-Staged 'started' '' }
     $null = [IO.Directory]::CreateDirectory((Join-Path $Staging 'out'))
     Write-Staged 'finished' 'none'
 }

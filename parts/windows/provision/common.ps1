@@ -38,10 +38,15 @@ function Write-Text([string] $Path, [string] $Text) {
 function Invoke-Program([string] $Program, [string[]] $Arguments) {
     $command = Get-Command -Name $Program -ErrorAction Stop | Select-Object -First 1
     $ErrorActionPreference = 'Continue'
-    & $command @Arguments 2>&1 | ForEach-Object { if ($_ -is [string]) { $_ } else { Write-Host "$_" } }
+    $complaint = ''
+    & $command @Arguments 2>&1 | ForEach-Object {
+        if ($_ -is [string]) { return $_ }
+        Write-Host "$_"
+        $complaint = ": $_"
+    }
     $status = $global:LASTEXITCODE
     $global:LASTEXITCODE = 0
-    if ($status -ne 0) { throw "$Program exited with status $status" }
+    if ($status -ne 0) { throw "$([IO.Path]::GetFileName($Program)) exited with status $status$complaint" }
 }
 
 function Invoke-WithRetries([scriptblock] $Action, [int] $Attempts = 5, [int] $Seconds = 10) {
@@ -60,12 +65,36 @@ function Wait-Until([scriptblock] $Condition, [int] $Seconds, [string] $Failure)
     }
 }
 
-function Expand-Package([string] $Archive, [string] $Folder) {
-    Invoke-Program tar.exe '-x', '-f', $Archive, '-C', (New-Folder $Folder)
-}
-
 # Only SYSTEM and administrators. They are named by SID, since their names are translated.
 function Protect-Folder([string] $Path) {
     $grants = '*S-1-5-18:(OI)(CI)F', '*S-1-5-32-544:(OI)(CI)F'
     $null = Invoke-Program icacls.exe (@((New-Folder $Path), '/inheritance:r', '/grant:r') + $grants)
+}
+
+# Gives the thumbprint.
+function Add-TrustedCertificate([string] $Pem) {
+    $file = Join-Path $env:TEMP "vhd-$PID.cer"
+    [IO.File]::WriteAllText($file, $Pem)
+    try {
+        (Import-Certificate -FilePath $file -CertStoreLocation 'Cert:\LocalMachine\Root').Thumbprint
+    } finally {
+        [IO.File]::Delete($file)
+    }
+}
+
+# By the numbers in `upstream_version`.
+function Select-Newest([object[]] $Packages) {
+    $padded = { [regex]::Replace($_.upstream_version, '\d+', { $args[0].Value.PadLeft(12, '0') }) }
+    $Packages | Sort-Object $padded | Select-Object -Last 1
+}
+
+# Copies the programs that `Pattern` matches out of an archive, wherever in it they lie.
+function Install-Programs([string] $Archive, [string] $Pattern, [string] $Folder) {
+    $unpacked = Join-Path $Folder "unpacked-$PID"
+    try {
+        Invoke-Program tar.exe '-x', '-f', $Archive, '-C', (New-Folder $unpacked)
+        Get-ChildItem -LiteralPath $unpacked -Filter $Pattern -File -Recurse | Move-Item -Destination $Folder -Force
+    } finally {
+        Remove-IfPresent $unpacked
+    }
 }

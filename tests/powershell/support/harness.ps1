@@ -23,6 +23,8 @@ function New-Machine {
     foreach ($folder in $env:STAND_IN, $env:TEMP, $env:VHD_STAGING) { $null = [IO.Directory]::CreateDirectory($folder) }
     Set-File "$env:SystemDrive/Windows/System32/OpenSSH/sshd_config_default" "Match Group administrators`n"
     Set-Registry "$SetupKey\State" ImageState IMAGE_STATE_COMPLETE
+    Set-Registry 'HKLM:\SOFTWARE\Microsoft\Cryptography' MachineGuid machine-1
+    Set-Registry 'HKLM:\SYSTEM\CurrentControlSet\Control\Session Manager\Environment' Path '%SystemRoot%;'
     Set-Registry $VersionKey CurrentBuildNumber 20348
     Set-Registry $VersionKey UBR 100 DWord
     'WinDefend', 'WinRM', 'RdAgent', 'WindowsAzureGuestAgent' | ForEach-Object { Set-State "service-$_" Running }

@@ -48,6 +48,11 @@ function Get-ItemProperty {
     if ($values.Count) { [pscustomobject] $values } else { Write-Error "no $Name in $LiteralPath" }
 }
 
+function Get-Item([string] $LiteralPath) {
+    $key = [pscustomobject] @{ Path = $LiteralPath }
+    $key | Add-Member -PassThru ScriptMethod GetValue { (Get-ItemProperty $this.Path).($args[0]) }
+}
+
 function Set-Registry([string] $Path, [string] $Name, $Value, [string] $Kind = 'String') {
     $null = New-Item $Path
     New-ItemProperty $Path $Name $Kind $Value
@@ -66,7 +71,11 @@ function Get-Service {
 function Set-ServiceStatus([string] $Name, [string] $Status) {
     $null = Get-Service $Name -ErrorAction Stop
     Add-Call $Name $Status
-    Set-State "service-$Name" (Get-State "stuck-$Name" $Status)
+    Set-State "service-$Name" $Status
+    if ("$Name $Status" -eq 'kubelet Running' -and -not (Get-State unapproved)) {
+        $folder = [IO.Directory]::CreateDirectory("$env:SystemDrive/k/pki")
+        [IO.File]::WriteAllText("$folder/kubelet-client-current.pem", 'issued')
+    }
 }
 
 function Start-Service([string] $Name) { Set-ServiceStatus $Name Running }
@@ -135,6 +144,9 @@ function Get-Date { [DateTime]::Now.AddSeconds($global:Slept) }
 
 function Get-Process([string] $Name, [int] $Id) { if ($Id) { [Diagnostics.Process]::GetProcessById($Id) } }
 function Get-CimInstance { [pscustomobject] @{ LastBootUpTime = [DateTime]::new((Get-State boots 1)) } }
+function Invoke-CimMethod([hashtable] $Arguments) { Set-State command-kubelet $Arguments.PathName; @{ ReturnValue = 0 } }
+function Get-NetFirewallRule([string] $Name) { Get-State "firewall-$Name" }
+function New-NetFirewallRule([string] $Name, [int] $LocalPort) { Set-State "firewall-$Name" $LocalPort }
 function Get-PartitionSupportedSize { [pscustomobject] @{ SizeMax = 35GB } }
 function Get-Partition { [pscustomobject] @{ Size = [long] (Get-State partition 30GB) } }
 function Resize-Partition([char] $DriveLetter, [long] $Size) { Add-Call Resize-Partition; Set-State partition $Size }

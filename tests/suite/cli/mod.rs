@@ -1,3 +1,4 @@
 mod in_pipeline;
 mod matrix;
 mod triage;
+mod windows;

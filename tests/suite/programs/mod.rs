@@ -1,1 +1,2 @@
 mod pipeline_schema;
+mod powershell;
