@@ -133,6 +133,9 @@ pub struct Forecast {
 }
 
 pub fn forecast(plan: &Plan, version: Option<&str>) -> Result<Vec<Forecast>> {
+    if !plan.builder.is_local() {
+        return Ok(Vec::new());
+    }
     let store = Store::open()?;
     let checkpoints = checkpoints(plan, version)?;
     let deepest = checkpoints

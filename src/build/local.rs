@@ -164,7 +164,7 @@ impl Local<'_> {
         journal.task(&format!("keep the {} layer", checkpoint.name()), || {
             self.store
                 .add(|disk| sparse::copy(&self.disk, disk).map(|()| layer))?;
-            prune::layers(&self.store, prune::default_limit()?)
+            prune::layers(&self.store)
         })?;
         Ok(Lineage {
             expires_at,

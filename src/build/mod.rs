@@ -67,6 +67,7 @@ impl Job {
             return Ok(());
         }
         if self.plan.builder.is_local() && self.parent.is_none() {
+            prune::default_limit()?;
             base::check(&self.plan, &options.root)?;
         }
         if !self.plan.builder.is_local() {

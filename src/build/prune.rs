@@ -1,12 +1,59 @@
-//! Keeps the cache within a size.
+//! What the cache holds, and keeping it within a size.
 
+use super::FailedBuild;
 use crate::builder::store::Store;
-use crate::host;
+use crate::host::{self, files::Staging};
 use crate::report::Problem;
 use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use std::path::PathBuf;
+use walkdir::WalkDir;
+use walkdir::os::unix::MetadataExt;
 
 const LIMIT_VARIABLE: &str = "VHD_CACHE_LIMIT";
 const DEFAULT_LIMIT: u64 = 20 << 30;
+
+#[derive(Serialize)]
+pub struct Usage {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// The most recently used first.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    /// `base`, `layer`, `failed` or `downloads`.
+    pub kind: &'static str,
+    pub name: String,
+    /// Of a base or layer.
+    pub key: Option<String>,
+    pub bytes: u64,
+    pub used_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
+    #[serde(skip)]
+    folder: Option<PathBuf>,
+}
+
+impl Usage {
+    pub fn read() -> Result<Self> {
+        let path = host::cache_dir()?;
+        let mut entries = disks(&Store::open()?);
+        let failed = fs_err::read_dir(FailedBuild::folder()?)
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries.extend(failed.filter_map(|build| folder_entry("failed", build.path())));
+        entries.extend(folder_entry("downloads", path.join("downloads/sha256")));
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.used_at));
+        Ok(Self {
+            bytes: entries.iter().map(|entry| entry.bytes).sum(),
+            path,
+            entries,
+        })
+    }
+}
 
 pub fn default_limit() -> Result<u64, Problem> {
     let limit = host::variable(LIMIT_VARIABLE)
@@ -23,14 +70,88 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     size.map_err(|_| format!("`{text}` is not a size, such as `20G` or `500M`"))
 }
 
-/// Removes expired layers, and the least recently used beyond `limit`. Returns the bytes kept.
-pub fn layers(store: &Store, limit: u64) -> Result<u64> {
-    let mut kept = 0;
-    for listed in store.list() {
-        let must_go = listed.layer.is_expired() || kept + listed.bytes > limit;
-        if !(must_go && store.remove(&listed.layer.key)?) {
-            kept += listed.bytes;
+/// After each new layer. Downloads stay, since `--offline` cannot make them again.
+pub fn layers(store: &Store) -> Result<u64> {
+    trim(disks(store), default_limit()?, store)
+}
+
+/// Returns the bytes freed.
+pub fn everything(limit: u64) -> Result<u64> {
+    trim(Usage::read()?.entries, limit, &Store::open()?)
+}
+
+fn trim(entries: Vec<Entry>, limit: u64, store: &Store) -> Result<u64> {
+    let (mut kept, mut freed) = (0, 0);
+    for entry in entries {
+        let is_expired = entry.expires_at.is_some_and(|time| time <= Utc::now());
+        if (is_expired || kept + entry.bytes > limit) && remove(&entry, store)? {
+            freed += entry.bytes;
+        } else {
+            kept += entry.bytes;
         }
     }
-    Ok(kept)
+    Ok(freed)
+}
+
+fn remove(entry: &Entry, store: &Store) -> Result<bool> {
+    match (&entry.key, &entry.folder) {
+        (Some(key), _) => store.remove(key),
+        (None, Some(folder)) => {
+            let bin = Staging::beside(folder)?;
+            Ok(fs_err::rename(folder, bin.path().join("pruned")).is_ok())
+        }
+        (None, None) => Ok(false),
+    }
+}
+
+fn disks(store: &Store) -> Vec<Entry> {
+    let entries = store.list().into_iter().map(|listed| {
+        let layer = listed.layer;
+        Entry {
+            kind: if layer.stage.is_some() {
+                "layer"
+            } else {
+                "base"
+            },
+            name: [Some(layer.target), layer.stage]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" "),
+            key: Some(layer.key),
+            bytes: listed.bytes,
+            used_at: listed.used_at,
+            expires_at: layer.expires_at,
+            folder: None,
+        }
+    });
+    entries.collect()
+}
+
+/// `None` for one that is empty, or that a build is still writing.
+fn folder_entry(kind: &'static str, folder: PathBuf) -> Option<Entry> {
+    let name = folder
+        .file_name()?
+        .to_str()
+        .filter(|name| !name.starts_with('.'))?
+        .to_owned();
+    let files = WalkDir::new(&folder).min_depth(1).into_iter().flatten();
+    let files: Vec<_> = files.filter_map(|file| file.metadata().ok()).collect();
+    Some(Entry {
+        kind,
+        name: if kind == "downloads" {
+            format!("{} files", files.len())
+        } else {
+            name
+        },
+        key: None,
+        bytes: files.iter().map(|file| file.blocks() * 512).sum(),
+        used_at: files
+            .iter()
+            .filter_map(|file| file.modified().ok())
+            .max()?
+            .into(),
+        expires_at: None,
+        folder: Some(folder),
+    })
 }

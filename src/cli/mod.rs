@@ -3,6 +3,7 @@
 mod ado_matrix;
 mod arguments;
 mod build;
+mod cache;
 mod completions;
 mod components;
 mod doctor;
@@ -61,6 +62,7 @@ enum Command {
     Build(build::Args),
     Shell(shell::Args),
     Doctor(doctor::Args),
+    Cache(cache::Args),
     Triage(triage::Args),
     Publish(publish::Args),
     Gc(gc::Args),
@@ -85,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(&args),
         Command::Publish(args) => publish::run(&args, &directory),
         Command::Gc(args) => gc::run(&args, &directory),
+        Command::Cache(args) => cache::run(&args),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

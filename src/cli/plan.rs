@@ -1,4 +1,6 @@
 use super::arguments::{Format, PlanArgs, VersionArgs};
+use crate::build::layers::{self, Forecast};
+use crate::builder::requirements;
 use crate::image::version::ImageVersion;
 use crate::plan::steps::{Action, Step};
 use crate::plan::{Builder, Plan};
@@ -39,25 +41,33 @@ struct View<'a> {
     #[serde(flatten)]
     plan: &'a Plan,
     origins: &'a BTreeMap<String, Origin>,
+    layers: Vec<Forecast>,
 }
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix(directory, |matrix| {
         let target = &matrix.select_one(&args.target)?.target;
-        let builder = args.builder.unwrap_or(Builder::Azure);
-        let plan = Plan::new(matrix, target, builder, &args.plan.options()?)?;
-        if args.builder.is_some() {
-            plan.require_suitable_builder()?;
+        let options = args.plan.options()?;
+        let plan_for = |builder| Plan::new(matrix, target, builder, &options);
+        let mut plan = args
+            .builder
+            .map_or_else(|| requirements::fastest(plan_for), plan_for)?;
+        match plan.require_suitable_builder() {
+            Err(problem) if args.builder.is_some() => return Err(problem.into()),
+            Err(_) => plan = plan_for(Builder::Azure)?,
+            Ok(()) => {}
         }
         if let Err(problem) = plan.require_supported() {
             report::warning(&problem);
         }
         crate::plan::components::report_warnings(matrix.workspace, [&plan])?;
         let version = args.versions.read(matrix)?.find(&plan)?;
+        let version = version.as_ref().map(ImageVersion::as_str);
         let view = View {
             target: &target.name,
             fingerprint: plan.fingerprint()?,
-            image_version: version.as_ref().map(ImageVersion::as_str),
+            image_version: version,
+            layers: layers::forecast(&plan, version)?,
             plan: &plan,
             origins: &plan.origins,
         };
@@ -107,13 +117,23 @@ fn describe(view: &View<'_>) -> Result<String> {
             step.origin.to_string(),
         ]
     });
-    let sections = [
+    let layers = view.layers.iter().map(|layer| {
+        let state = layer
+            .reason
+            .as_ref()
+            .map_or("cached".to_owned(), |why| format!("to build: {why}"));
+        vec![layer.stage.clone(), state]
+    });
+    let mut sections = vec![
         heading,
         report::table(&["SETTING", "VALUE", "SET AT"], settings),
         report::table(&["FILE", "MODE", "STAGE", "FROM", "MAPPED AT"], files),
         report::table(&["STEP", "STAGE", "DOES", "DECLARED AT"], steps),
         super::components::as_table(&plan.components),
     ];
+    if !view.layers.is_empty() {
+        sections.push(report::table(&["LAYER", "STATE"], layers));
+    }
     Ok(sections.join("\n\n"))
 }
 

@@ -14,13 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const IMAGE_VERSION: &str = "IMAGE_VERSION";
 pub const IMAGE_DATE: &str = "IMAGE_DATE";
 /// What a build itself puts in the output folder.
-pub const RESERVED_OUTPUTS: [&str; 7] = [
+pub const RESERVED_OUTPUTS: [&str; 8] = [
     "image-version",
     "image-bom.json",
     "sbom.cdx.json",
     "release-notes.txt",
     "build.json",
     "build.log",
+    "vhd-publishing-info.json",
     "pis",
 ];
 

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod azurite;
+pub mod images;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,144 @@
+//! Real builds: the builtin image, a bare Debian for quick ones, and a look inside a disk.
+
+use super::{Project, VERSION, read_json};
+use ext4_view::{Ext4, Ext4Read};
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub const TARGET: &str = "debian-12-gen2";
+
+/// Outlives the tests, since a base takes minutes to make.
+pub fn shared_cache() -> PathBuf {
+    let default = || std::env::home_dir().unwrap().join(".cache/vhd");
+    std::env::var_os("VHD_TEST_CACHE").map_or_else(default, PathBuf::from)
+}
+
+/// The VHD of builtin's `debian-12-gen2`, built once with `nspawn`.
+pub fn node_image() -> &'static Path {
+    static IMAGE: OnceLock<PathBuf> = OnceLock::new();
+    IMAGE.get_or_init(|| {
+        let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-image");
+        let flags = format!("--builder nspawn --overwrite --out '{}'", out.display());
+        Project::empty().cached().build(&flags).succeeds();
+        out.join(TARGET).join(VERSION).join(format!("{TARGET}.vhd"))
+    })
+}
+
+impl Project {
+    /// Shares bases, layers and downloads with other tests.
+    pub fn cached(self) -> Self {
+        self.env("VHD_CACHE_DIR", shared_cache().to_str().unwrap())
+    }
+
+    /// A workspace with builtin's Debian base and none of its files or steps, so that a build
+    /// takes seconds. Its cache is its own, and holds the base. `manifest` comes first.
+    pub fn bare(manifest: &str) -> Self {
+        let plan = Project::empty().json(&format!("plan {TARGET} --builder nspawn"));
+        let bootstrap = &plan["settings"]["local"]["bootstrap"];
+        let script = bootstrap["script"].as_str().unwrap();
+        let project = Project::with_manifest(&format!(
+            "format = 1\ntargets = ['{TARGET}']\nos.debian.family = 'linux'\ninclude = ['vhdbuilder/more.toml']\n\
+             [[set]]\ndisk_gb = 4\nlocal.bootstrap = {{ suite = {}, script = '{script}', packages = {} }}\n",
+            bootstrap["suite"], bootstrap["packages"]
+        ))
+        .file("vhdbuilder/more.toml", manifest)
+        .file(script, std::fs::read(super::repository(script)).unwrap());
+        let key = plan["layers"][0]["key"].as_str().unwrap();
+        let base = shared_cache().join("layers").join(key);
+        if Project::empty()
+            .cached()
+            .json(&format!("plan {TARGET} --builder nspawn"))["layers"][0]["cached"]
+            != true
+            || !base.exists()
+        {
+            node_image();
+        }
+        std::fs::create_dir_all(project.path(".cache/layers")).unwrap();
+        std::os::unix::fs::symlink(base, project.path(".cache/layers").join(key)).unwrap();
+        project
+    }
+
+    /// Builds `TARGET` as `VERSION`.
+    pub fn build(&self, flags: &str) -> super::Outcome {
+        self.vhd(&format!("build {TARGET} --image-version {VERSION} {flags}"))
+    }
+
+    /// A file of what `build` made.
+    pub fn output(&self, name: &str) -> PathBuf {
+        self.path(&format!("out/{TARGET}/{VERSION}/{name}"))
+    }
+
+    pub fn record(&self) -> serde_json::Value {
+        read_json(self.output("build.json"))
+    }
+
+    pub fn disk(&self) -> Disk {
+        Disk::open(&self.output(&format!("{TARGET}.vhd")))
+    }
+}
+
+/// The root file system of an image with a bootstrapped base.
+pub struct Disk(pub Ext4);
+
+impl Disk {
+    pub fn open(vhd: &Path) -> Self {
+        const ROOT_OFFSET: u64 = 101 << 20;
+        struct Root(std::fs::File);
+        impl Ext4Read for Root {
+            fn read(
+                &mut self,
+                start: u64,
+                bytes: &mut [u8],
+            ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+                Ok(self.0.read_exact_at(bytes, ROOT_OFFSET + start)?)
+            }
+        }
+        Self(Ext4::load(Box::new(Root(std::fs::File::open(vhd).unwrap()))).unwrap())
+    }
+
+    #[track_caller]
+    pub fn text(&self, path: &str) -> String {
+        self.0
+            .read_to_string(path)
+            .unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.0.symlink_metadata(path).is_ok()
+    }
+
+    /// Mode, owner and content of everything, by path.
+    pub fn listing(&self) -> BTreeMap<String, String> {
+        use sha2::Digest;
+        let mut listing = BTreeMap::new();
+        let mut folders = vec![ext4_view::PathBuf::new("/")];
+        while let Some(folder) = folders.pop() {
+            for entry in self.0.read_dir(&folder).unwrap().map(Result::unwrap) {
+                if entry.file_name() == "." || entry.file_name() == ".." {
+                    continue;
+                }
+                let (path, about) = (entry.path(), entry.metadata().unwrap());
+                let content = if about.is_symlink() {
+                    self.0.read_link(&path).unwrap().display().to_string()
+                } else if about.file_type().is_regular_file() {
+                    hex::encode(sha2::Sha256::digest(self.0.read(&path).unwrap()))
+                } else {
+                    String::new()
+                };
+                let facts = format!(
+                    "{:o} {}:{} {content}",
+                    about.mode(),
+                    about.uid(),
+                    about.gid()
+                );
+                listing.insert(path.display().to_string(), facts);
+                if about.is_dir() {
+                    folders.push(path);
+                }
+            }
+        }
+        listing
+    }
+}
