@@ -30,6 +30,7 @@ pub fn prepare(recipe: &Recipe<'_>, folder: &Path) -> Result<Value> {
     Ok(json!({
         "plugin": PINNED_PLUGIN,
         "settings": azure,
+        "disk_gb": plan.settings.disk_gb(),
         "definition": plan.settings.definition,
         "image_version": recipe.version.as_str(),
         "base": match &azure.base_image_id {

@@ -1,3 +1,4 @@
+mod azure_settings;
 mod in_pipeline;
 mod matrix;
 mod triage;

@@ -1,3 +1,4 @@
+mod azure_source;
 mod matrix;
 mod triage;
 mod windows;

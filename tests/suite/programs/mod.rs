@@ -1,2 +1,7 @@
+mod azure_build;
+mod azure_cli;
+mod azure_gc;
+mod azure_publish;
+pub mod azure_source;
 mod pipeline_schema;
 mod powershell;
