@@ -10,12 +10,14 @@ mod components;
 mod fetch;
 mod host;
 mod image;
+mod node;
 mod packer;
 mod plan;
 mod release;
 mod report;
 mod review;
 mod triage;
+mod verify;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

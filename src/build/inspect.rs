@@ -17,9 +17,13 @@ const PER_MACHINE: [&str; 3] = [
     "/root/.ssh/authorized_keys",
 ];
 
-pub fn disk(path: &Path, plan: &Plan, records: &Path) -> Result<()> {
+pub fn applies_to(plan: &Plan) -> bool {
     let is_generalized = plan.steps.iter().any(|step| step.generalizes);
-    if !plan.settings.local.inspect.unwrap_or(is_generalized) {
+    plan.settings.local.inspect.unwrap_or(is_generalized)
+}
+
+pub fn disk(path: &Path, plan: &Plan, records: &Path) -> Result<()> {
+    if !applies_to(plan) {
         return Ok(());
     }
     let root = disk::open_root(path)?;
@@ -38,7 +42,7 @@ pub fn disk(path: &Path, plan: &Plan, records: &Path) -> Result<()> {
     Ok(())
 }
 
-fn leftovers(root: &Ext4) -> Vec<String> {
+pub fn leftovers(root: &Ext4) -> Vec<String> {
     let text = |path: &str| root.read_to_string(path).unwrap_or_default();
     let mut faults = Vec::new();
     if !matches!(text("/etc/machine-id").trim(), "" | "uninitialized") {

@@ -2,11 +2,12 @@
 
 mod azure;
 pub mod generate;
-mod inspect;
+pub mod inspect;
 pub mod layers;
 mod leftovers;
 mod local;
 mod output;
+pub mod pis;
 pub mod prune;
 mod secrets;
 
@@ -54,7 +55,7 @@ impl Job {
         plan.require_suitable_builder()?;
         Ok(Self {
             folder: options.out.join(&plan.target.name).join(version.as_str()),
-            secrets: secrets::read(&plan)?,
+            secrets: secrets::read(&plan, &Secrets::default())?,
             parent: None,
             plan,
             version,

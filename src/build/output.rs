@@ -110,7 +110,7 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
     }
     made.tools
         .insert("vhd".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-    let record = Record {
+    let mut record = Record {
         format: record::FORMAT,
         target: plan.target.name.clone(),
         image_version: job.version.to_string(),
@@ -124,12 +124,14 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
         seconds: (chrono::Utc::now() - work.started_at).num_milliseconds() as f64 / 1000.0,
         base: made.base,
         candidate: made.candidate,
+        pis: plan.pis.clone(),
         tools: made.tools,
         files: mapped_files(plan),
         trace: work.journal.trace().clone(),
         tasks: work.journal.tasks().clone(),
         outputs: made.outputs,
     };
+    super::pis::inherit(&mut record, job)?;
     files::write_atomically(
         &work.result.join(record::FILE_NAME),
         serde_json::to_string_pretty(&record)? + "\n",

@@ -5,11 +5,12 @@ use crate::packer::run::Secrets;
 use crate::plan::Plan;
 use crate::report::{Problem, redact};
 
-pub fn read(plan: &Plan) -> Result<Secrets, Problem> {
+/// What is `given` wins over the host.
+pub fn read(plan: &Plan, given: &Secrets) -> Result<Secrets, Problem> {
     let mut secrets = Secrets::default();
     for step in &plan.steps {
         for name in &step.secrets {
-            let Some(value) = host::variable(name) else {
+            let Some(value) = given.0.get(name).cloned().or_else(|| host::variable(name)) else {
                 let (step_name, target) = (&step.name, &plan.target.name);
                 let message = format!("step `{step_name}` of `{target}` needs the secret `{name}`");
                 return Err(Problem::new(message).at(&step.origin).help(format!(

@@ -154,7 +154,7 @@ fn packages(programs: Programs) -> Vec<Lack> {
         .collect()
 }
 
-fn program(name: &str, remedy: &str) -> Option<Lack> {
+pub fn program(name: &str, remedy: &str) -> Option<Lack> {
     process::find(name).is_none().then(|| lack(name, remedy))
 }
 

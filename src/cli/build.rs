@@ -1,6 +1,7 @@
 use super::arguments::{Format, PlanArgs, VersionArgs};
+use super::pis::{PisArgs, Task};
 use crate::azure::site::SiteArgs;
-use crate::build::{self, Job, Options};
+use crate::build::{self, Options};
 use crate::builder::requirements;
 use crate::host::cancel;
 use crate::image::record::Record;
@@ -47,6 +48,9 @@ pub struct Args {
     offline: bool,
 
     #[command(flatten)]
+    pis: PisArgs,
+
+    #[command(flatten)]
     plan: PlanArgs,
 
     /// How to print the result
@@ -70,30 +74,32 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             root,
         };
         let (versions, plan_options) = (args.versions.read(matrix)?, args.plan.options()?);
-        let mut jobs = Vec::new();
+        let mut tasks = Vec::new();
         for row in matrix.select(&args.selectors)? {
             let plan_for = |builder| Plan::new(matrix, &row.target, builder, &plan_options);
             let plan = args
                 .builder
                 .map_or_else(|| requirements::fastest(plan_for), plan_for)?;
-            let version = versions.require(&plan)?;
-            jobs.push(Job::new(plan, version, &options)?);
+            tasks.push(
+                args.pis
+                    .task(matrix, plan, &plan_options, &versions, &options)?,
+            );
         }
-        jobs.iter().try_for_each(|job| job.check(&options))?;
+        tasks.iter().try_for_each(|task| task.check(&options))?;
         cancel::watch()?;
-        let results = build::side_by_side(&jobs, args.jobs.get(), |job| {
-            job.run(&options)
-                .with_context(|| job.plan.target.name.clone())
+        let results = build::side_by_side(&tasks, args.jobs.get(), |task| {
+            task.run(&options)
+                .with_context(|| task.job().plan.target.name.clone())
         });
-        print(&jobs, results, args.format)
+        print(&tasks, results, args.format)
     })
 }
 
-fn print(jobs: &[Job], results: Vec<Result<Record>>, format: Format) -> Result<()> {
+fn print(tasks: &[Task], results: Vec<Result<Record>>, format: Format) -> Result<()> {
     let (mut records, mut errors) = (Vec::new(), Vec::new());
-    for (job, result) in jobs.iter().zip(results) {
+    for (task, result) in tasks.iter().zip(results) {
         match result {
-            Ok(_) if format == Format::Text => report::data(job.folder.display())?,
+            Ok(_) if format == Format::Text => report::data(task.job().folder.display())?,
             Ok(record) => records.push(record),
             Err(error) => errors.push(error),
         }
@@ -101,9 +107,9 @@ fn print(jobs: &[Job], results: Vec<Result<Record>>, format: Format) -> Result<(
     if format == Format::Json {
         report::json(&records)?;
     }
-    if jobs.len() > 1 && !errors.is_empty() {
+    if tasks.len() > 1 && !errors.is_empty() {
         errors.iter().for_each(report::error);
-        bail!("{} of {} targets failed", errors.len(), jobs.len());
+        bail!("{} of {} targets failed", errors.len(), tasks.len());
     }
     errors.pop().map_or(Ok(()), Err)
 }

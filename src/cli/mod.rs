@@ -13,11 +13,14 @@ mod init;
 mod lint;
 mod lock;
 mod matrix;
+mod node;
+mod pis;
 mod plan;
 mod publish;
 mod render;
 mod schema;
 mod shell;
+mod test;
 mod triage;
 
 use crate::plan::matrix::Matrix;
@@ -60,6 +63,8 @@ enum Command {
     Fetch(fetch::Args),
     Render(render::Args),
     Build(build::Args),
+    Test(test::Args),
+    Node(node::Args),
     Shell(shell::Args),
     Doctor(doctor::Args),
     Cache(cache::Args),
@@ -82,6 +87,8 @@ pub fn main() -> ExitCode {
         Command::Fetch(args) => fetch::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
+        Command::Test(args) => test::run(&args, &directory),
+        Command::Node(args) => node::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),
         Command::Shell(args) => shell::run(&args, &directory),
         Command::Doctor(args) => doctor::run(&args),

@@ -36,3 +36,10 @@ pub fn cache_dir() -> Result<PathBuf> {
         .ok_or_else(|| Problem::new("no home folder for the cache").help("set `VHD_CACHE_DIR`"))?;
     Ok(std::path::absolute(path)?)
 }
+
+/// From the system's source of randomness.
+pub fn random_hex(digits: usize) -> Result<String> {
+    let mut bytes = vec![0; digits.div_ceil(2)];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes)[..digits].to_owned())
+}

@@ -2,6 +2,7 @@
 
 pub mod disk;
 pub mod locate;
+pub mod pis;
 pub mod record;
 pub mod version;
 pub mod vhd;

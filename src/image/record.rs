@@ -33,6 +33,9 @@ pub struct Record {
     /// Null for a local build.
     #[serde(default)]
     pub candidate: Option<Candidate>,
+    /// Null unless the image is pre-provisioned.
+    #[serde(default)]
+    pub pis: Option<super::pis::Pis>,
     /// Versions by program.
     pub tools: BTreeMap<String, String>,
     pub files: Vec<MappedFile>,
@@ -120,6 +123,11 @@ impl Record {
             return Err(Problem::new(message).help("upgrade `vhd`").into());
         }
         Ok(serde_json::from_value(value).map_err(damaged)?)
+    }
+
+    /// Of a local build, in its output folder.
+    pub fn disk_name(&self) -> String {
+        format!("{}.vhd", self.target)
     }
 
     /// The record of the image at `vhd`.

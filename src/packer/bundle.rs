@@ -16,6 +16,15 @@ use std::path::Path;
 pub struct Bundle(BTreeMap<String, (u32, Content)>);
 
 impl Bundle {
+    /// From paths, modes and contents.
+    pub fn of(files: impl Iterator<Item = (String, u32, Content)>) -> Self {
+        Self(
+            files
+                .map(|(path, mode, content)| (path, (mode, content)))
+                .collect(),
+        )
+    }
+
     pub fn for_linux(recipe: &Recipe<'_>, stage: &str) -> Result<Self> {
         let plan = recipe.plan;
         let mut bundle = Self::with_files(recipe, stage)?;
@@ -65,7 +74,22 @@ impl Bundle {
 
     /// Equal bundles give equal bytes.
     pub fn write_tar(&self, path: &Path) -> Result<()> {
-        let mut archive = tar::Builder::new(BufWriter::new(fs_err::File::create(path)?));
+        Ok(self
+            .pack(BufWriter::new(fs_err::File::create(path)?))?
+            .flush()?)
+    }
+
+    pub fn to_tar_gz(&self) -> Result<Vec<u8>> {
+        Ok(self
+            .pack(flate2::write::GzEncoder::new(
+                Vec::new(),
+                flate2::Compression::best(),
+            ))?
+            .finish()?)
+    }
+
+    fn pack<W: Write>(&self, writer: W) -> Result<W> {
+        let mut archive = tar::Builder::new(writer);
         for (to, (mode, content)) in &self.0 {
             let mut header = tar::Header::new_gnu();
             header.set_entry_type(tar::EntryType::Regular);
@@ -77,7 +101,7 @@ impl Bundle {
             let name = to.trim_start_matches('/');
             content.with_reader(|bytes| Ok(archive.append_data(&mut header, name, bytes)?))?;
         }
-        Ok(archive.into_inner()?.flush()?)
+        Ok(archive.into_inner()?)
     }
 }
 

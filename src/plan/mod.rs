@@ -65,6 +65,8 @@ impl fmt::Display for Builder {
 pub struct Options {
     /// The host's variables, for `pass_env`.
     pub host_env: BTreeMap<String, String>,
+    /// Plan the steps that pre-provision an image, instead of those that build it.
+    pub bake: bool,
     pub local: Vec<components::local::Given>,
 }
 
@@ -84,6 +86,8 @@ pub struct Plan {
     pub network: network::Network,
     pub windows: Option<windows::Windows>,
     pub components: Vec<crate::components::Component>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pis: Option<crate::image::pis::Pis>,
     pub stages: Vec<Stage>,
     /// Sorted by destination.
     pub files: Vec<File>,
@@ -113,6 +117,7 @@ impl Plan {
             network: network::Network::of(matrix.workspace)?,
             windows: windows::resolve(matrix.workspace, target, &settings, &origins)?,
             custom_data: None,
+            pis: None,
             components: Vec::new(),
             stages: stages::resolve(&matrix.stages, &steps),
             files: files::resolve(&scope)?,

@@ -68,8 +68,14 @@ pub(super) fn resolve(
 ) -> Result<Vec<Step>> {
     let entries: Vec<_> = scope.workspace.entries(|manifest| &manifest.step).collect();
     let mut steps = Vec::new();
+    let mut is_generalized = false;
     for placed in step_order::order(scope, &entries)? {
         let entry = placed.entry;
+        is_generalized |= placed.generalizes;
+        let runs_in_both = is_generalized && !entry.bake;
+        if entry.bake != options.bake && !runs_in_both {
+            continue;
+        }
         let mut step = Step {
             name: entry.name.0.clone(),
             stage: scope.matrix.stages[placed.stage].name.clone(),

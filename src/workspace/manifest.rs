@@ -3,6 +3,7 @@
 use super::component::ComponentEntry;
 use super::condition::When;
 use super::network::NetworkEntry;
+use super::node::CheckEntry;
 use super::review::ReviewEntry;
 use super::settings::Settings;
 use super::values::{At, Mode, Name, RelativePath, Text, Variable};
@@ -48,6 +49,8 @@ pub struct Manifest {
     pub network: NetworkEntry,
     /// What `vhd lint` and `vhd diff` know about the product.
     pub review: ReviewEntry,
+    /// What `vhd test` runs on a booted copy of a finished image.
+    pub check: Vec<At<CheckEntry>>,
     /// What to leave out of builtin.
     pub remove: Vec<At<RemoveEntry>>,
 }
@@ -187,6 +190,9 @@ pub struct StepEntry {
     /// It ends remote access. Records are taken before it, and only scripts may follow it.
     #[serde(default)]
     pub generalizes: bool,
+    /// It runs only when an image is pre-provisioned, and no other step before generalisation does.
+    #[serde(default)]
+    pub bake: bool,
     /// The script fails if it runs longer.
     pub timeout_minutes: Option<std::num::NonZeroU32>,
 }
@@ -231,6 +237,8 @@ pub struct RemoveEntry {
     pub steps: Vec<At<String>>,
     /// Names of components.
     pub components: Vec<At<String>>,
+    /// Names of checks.
+    pub checks: Vec<At<String>>,
     /// Which targets lose them; all, if left out.
     pub when: Option<At<When>>,
 }
@@ -243,6 +251,7 @@ impl Manifest {
             .chain(self.file.iter().map(|entry| &entry.when))
             .chain(self.step.iter().map(|entry| &entry.when))
             .chain(self.component.iter().map(|entry| &entry.when))
+            .chain(self.check.iter().map(|entry| &entry.when))
             .chain(self.remove.iter().map(|entry| &entry.when))
             .flatten()
     }

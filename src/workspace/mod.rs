@@ -7,6 +7,7 @@ pub mod content;
 pub mod document;
 pub mod manifest;
 pub mod network;
+pub mod node;
 pub mod review;
 pub mod settings;
 pub mod tree;

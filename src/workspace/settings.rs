@@ -1,6 +1,7 @@
 //! What `[[set]]` can say about a target. Each rule and the merged result have this one shape.
 
 use super::azure::Azure;
+use super::node::NodeSettings;
 use super::values::{RelativePath, Text, Variable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub struct Settings {
     pub local: Local,
     /// How builds on Azure run, and where their images go.
     pub azure: Azure,
+    /// How a machine made from the image becomes a node.
+    pub node: NodeSettings,
 }
 
 impl Settings {

@@ -1,0 +1,9 @@
+//! `vhd test`: checks a finished image against its record, and has it join a cluster.
+
+mod cluster;
+pub mod join;
+pub mod local;
+mod outcome;
+pub mod script;
+
+pub use outcome::{Check, Outcome};

@@ -1,0 +1,48 @@
+#!/bin/bash
+# Runs an image's checks, as root. `vhd test` adds their files and the calls below, and runs it.
+# Run Command on Azure keeps only the last 4 kB of output, so messages are cut short.
+set -uo pipefail
+exec 2>&1
+
+FOLDER=$(mktemp -d)
+trap 'rm -rf "$FOLDER"' EXIT
+export VHD_BUILD_RECORD=$FOLDER/build.json
+REPORTED=0
+
+# report pass|fail MILLISECONDS NAME [WHY]
+report() {
+    local why=${4:-}
+    why=${why//$'\n'/ | }
+    echo "vhd-check $1 $2 $3 ${why:0:400}"
+    REPORTED=$((REPORTED + 1))
+}
+
+check() {
+    local name=$1 began=${EPOCHREALTIME/[.,]/} status=0 variables line rest=() interpreter=(bash -e) failed=
+    mapfile -d '' variables <"$FOLDER/checks/$name/env"
+    read -r line <"$FOLDER/checks/$name/script"
+    [[ $line != '#!'* ]] || read -ra interpreter <<<"${line#??}"
+    # Through its interpreter, because /tmp may be mounted noexec.
+    timeout --verbose 10m env -- "${variables[@]}" "${interpreter[@]}" "$FOLDER/checks/$name/script" \
+        </dev/null >"$FOLDER/output" 2>&1 || status=$?
+    while IFS= read -r line || [[ -n $line ]]; do
+        if [[ $line =~ ^ok\ ([[:alnum:]._-]+)$ ]]; then
+            report pass 0 "$name/${BASH_REMATCH[1]}"
+        elif [[ $line =~ ^not\ ok\ ([[:alnum:]._-]+)(:\ (.*))?$ ]]; then
+            failed+=" ${BASH_REMATCH[1]}"
+            report fail 0 "$name/${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"
+        elif [[ $line == 'not ok'* ]]; then
+            failed+=${line#not ok}
+        else
+            rest+=("$line")
+        fi
+    done <"$FOLDER/output"
+    local milliseconds=$(((${EPOCHREALTIME/[.,]/} - began) / 1000))
+    if [[ -n $failed ]]; then
+        report fail "$milliseconds" "$name" "failed:$failed"
+    elif ((status != 0)); then
+        report fail "$milliseconds" "$name" "status $status: $(printf '%s\n' "${rest[@]}" | tail -n 5)"
+    else
+        report pass "$milliseconds" "$name"
+    fi
+}

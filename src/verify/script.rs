@@ -1,0 +1,243 @@
+//! An image's checks as one Bash script, which runs the same over SSH and through Azure's Run
+//! Command, and the reading of what it prints.
+
+use super::Check;
+use crate::host::random_hex;
+use crate::image::record::Record;
+use crate::packer::bundle::{self, Bundle};
+use crate::plan::matrix::Matrix;
+use crate::plan::{Scope, steps};
+use crate::report::Problem;
+use crate::workspace::content::{Content, Reading};
+use crate::workspace::manifest::Family;
+use crate::workspace::node::CheckEntry;
+use crate::workspace::{Author, Entry};
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::BTreeMap;
+
+type Variables = BTreeMap<String, String>;
+
+/// Made by `vhd` itself, here or on the host.
+const RESERVED: [&str; 11] = [
+    "files",
+    "stamps",
+    "disk",
+    "generalized",
+    "boot",
+    "checks",
+    "cluster",
+    "provision",
+    "ready",
+    "pod",
+    "finished",
+];
+
+pub struct Script {
+    pub text: String,
+    names: Vec<String>,
+    /// Proves that the output is this script's, and that the script reached its end.
+    nonce: String,
+}
+
+struct Planned {
+    name: String,
+    script: Content,
+    env: Variables,
+}
+
+impl Script {
+    pub fn new(matrix: &Matrix<'_>, record: &Record) -> Result<Self> {
+        if record.image.family != Family::Linux {
+            return Err(Problem::new(
+                "a Windows image is checked by the last steps of its build, and not by `vhd test`",
+            )
+            .into());
+        }
+        let mut checks = Vec::from(against_record(record));
+        checks.extend(of_workspace(matrix, record)?);
+
+        let lasting = || record.files.iter().filter(|file| !file.transient);
+        let sums: String = lasting()
+            .map(|file| format!("{}  {}\n", file.sha256, file.to))
+            .collect();
+        let modes: String = lasting()
+            .map(|file| format!("{:o} {}\n", file.mode.0, file.to))
+            .collect();
+        let mut files = vec![
+            (
+                "build.json".to_owned(),
+                Content::new(serde_json::to_vec(record)?),
+            ),
+            ("sums".to_owned(), Content::new(sums)),
+            ("modes".to_owned(), Content::new(modes)),
+        ];
+        for Planned { name, script, env } in &checks {
+            let mut variables = facts(record);
+            variables.extend(env.clone());
+            files.push((format!("checks/{name}/script"), script.clone()));
+            files.push((format!("checks/{name}/env"), bundle::variables(&variables)));
+        }
+        let archive = Bundle::of(
+            files
+                .into_iter()
+                .map(|(path, content)| (path, 0o600, content)),
+        )
+        .to_tar_gz()?;
+
+        let names: Vec<String> = checks.into_iter().map(|check| check.name).collect();
+        let calls: String = names.iter().map(|name| format!("check {name}\n")).collect();
+        let (runner, archive, nonce) = (
+            include_str!("runner.sh"),
+            BASE64_STANDARD.encode(archive),
+            random_hex(16)?,
+        );
+        let text = format!(
+            "{runner}\nbase64 -d <<<{archive} | tar --extract --gzip --touch --directory \"$FOLDER\" || exit\n\
+             {calls}echo \"vhd-checked {nonce} $REPORTED\"\n"
+        );
+        Ok(Self { text, names, nonce })
+    }
+
+    /// Silence is a failure: each check must report, and the script must say that it finished.
+    pub fn judge(&self, output: &str) -> Vec<Check> {
+        let mut checks: Vec<Check> = output.lines().filter_map(parse_line).collect();
+        let ending = format!("vhd-checked {} {}", self.nonce, checks.len());
+        let has_reported = |name: &String| checks.iter().any(|check| check.name == *name);
+        let is_whole = output.lines().any(|line| line.trim_end() == ending)
+            && self.names.iter().all(has_reported);
+        let failure = (!is_whole).then(|| {
+            let tail = crate::host::process::last_lines(output.as_bytes(), 5);
+            format!("the guest did not report every check; it ended with:\n{tail}")
+        });
+        checks.push(Check::new("finished", failure, 0.0));
+        checks
+    }
+}
+
+fn parse_line(line: &str) -> Option<Check> {
+    let mut words = line.strip_prefix("vhd-check ")?.splitn(4, ' ');
+    let (verdict, milliseconds, name) = (
+        words.next()?,
+        words.next()?.parse::<u32>().ok()?,
+        words.next()?,
+    );
+    let failure = (verdict != "pass").then(|| words.next().unwrap_or_default().to_owned());
+    Some(Check::new(name, failure, f64::from(milliseconds) / 1000.0))
+}
+
+fn against_record(record: &Record) -> [Planned; 2] {
+    let bom = record
+        .outputs
+        .get("image-bom.json")
+        .map(|bom| ("BOM_SHA256".to_owned(), bom.sha256.clone()));
+    let planned = |name: &str, script: &str, env| Planned {
+        name: name.to_owned(),
+        script: Content::new(script),
+        env,
+    };
+    [
+        planned("files", include_str!("files.sh"), Variables::new()),
+        planned(
+            "stamps",
+            include_str!("stamps.sh"),
+            Variables::from_iter(bom),
+        ),
+    ]
+}
+
+fn facts(record: &Record) -> Variables {
+    let target = &record.image;
+    let facts = [
+        (steps::IMAGE_VERSION, record.image_version.clone()),
+        ("VHD_TARGET", target.name.clone()),
+        ("VHD_SKU", record.sku.clone()),
+        ("VHD_OS", target.os.clone()),
+        (
+            "VHD_OS_VERSION",
+            target.os_version.clone().unwrap_or_default(),
+        ),
+        ("VHD_ARCH", target.arch.as_str().to_owned()),
+        ("VHD_GENERATION", target.generation.to_string()),
+        ("VHD_FEATURES", target.features.join(" ")),
+        ("VHD_BUILDER", record.builder.to_string()),
+        (
+            "VHD_PIS",
+            record
+                .pis
+                .as_ref()
+                .map(|pis| pis.name.clone())
+                .unwrap_or_default(),
+        ),
+    ];
+    facts
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
+}
+
+fn of_workspace(matrix: &Matrix<'_>, record: &Record) -> Result<Vec<Planned>> {
+    let workspace = matrix.workspace;
+    let scope = Scope {
+        matrix,
+        workspace,
+        target: &record.image,
+        builder: record.builder,
+    };
+    let is_removed = |entry: &Entry<'_, CheckEntry>| {
+        let mut removals = workspace.entries(|manifest| &manifest.remove);
+        entry.document.author == Author::Builtin
+            && removals.any(|removal| {
+                scope.applies(&removal.when)
+                    && removal.checks.iter().any(|name| **name == entry.name.0)
+            })
+    };
+    let mut chosen: Vec<Entry<'_, CheckEntry>> = Vec::new();
+    for entry in workspace.entries(|manifest| &manifest.check) {
+        if !scope.applies(&entry.when) || is_removed(&entry) {
+            continue;
+        }
+        chosen.retain(|other| {
+            *other.name != *entry.name || other.document.author == entry.document.author
+        });
+        let name = entry.name.0.as_str();
+        if RESERVED.contains(&name) || chosen.iter().any(|other| other.name.0 == name) {
+            let problem = Problem::new(format!("there is already a check named `{name}`"));
+            return Err(problem
+                .at(&entry.document.origin(&entry.name))
+                .help("rename it, or narrow a `when`")
+                .into());
+        }
+        chosen.push(entry);
+    }
+    chosen.iter().map(|entry| plan(&scope, entry)).collect()
+}
+
+fn plan(scope: &Scope<'_>, entry: &Entry<'_, CheckEntry>) -> Result<Planned> {
+    let name = entry.name.0.clone();
+    let script = match (&entry.script, &entry.run) {
+        (Some(path), None) => {
+            let content = scope.workspace.content(&path.0, Reading::Script)?;
+            content.ok_or_else(|| {
+                scope
+                    .workspace
+                    .missing(&path.0, &entry.document.origin(path))
+            })?
+        }
+        (None, Some(text)) if text.starts_with("#!") => Content::new(text),
+        (None, Some(text)) => Content::new(format!("#!/bin/bash\nset -euo pipefail\n{text}\n")),
+        _ => {
+            let message = format!("check `{name}` needs exactly one of `script` and `run`");
+            return Err(Problem::new(message).at(&entry.origin()).into());
+        }
+    };
+    let env = entry
+        .env
+        .iter()
+        .map(|(name, value)| (name.0.clone(), value.0.clone()));
+    Ok(Planned {
+        name,
+        script,
+        env: env.collect(),
+    })
+}

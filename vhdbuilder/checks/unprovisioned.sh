@@ -1,0 +1,14 @@
+#!/bin/bash
+# Checks that an image holds nothing of a node, and a bake's marker only if it was baked.
+# Runs under `vhd test`.
+set -euo pipefail
+
+for path in /opt/azure/containers/provision.complete /var/log/azure/aks/provision.json /etc/default/kubelet \
+    /etc/kubernetes/certs/ca.crt /var/lib/kubelet/{bootstrap-kubeconfig,kubeconfig,pki}; do
+    [[ ! -e $path ]] || { echo "$path is on the image" && exit 1; }
+done
+if [[ -e /opt/azure/containers/base_prep.complete ]]; then
+    [[ -n $VHD_PIS ]] || { echo "the image was not baked, yet it would skip basePrep" && exit 1; }
+else
+    [[ -z $VHD_PIS ]] || { echo "the image was baked, yet it has no base_prep.complete" && exit 1; }
+fi
