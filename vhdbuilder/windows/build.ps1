@@ -6,6 +6,17 @@ function Get-WindowsSettings {
     Read-Json (Join-Path $env:VHD_STAGING 'windows.json')
 }
 
+# Where `[network] mirrors` sends a URL. The longest prefix wins.
+function Get-Mirrored([string] $Url) {
+    $table = Join-Path $env:VHD_STAGING 'network/mirrors.tsv'
+    $lines = if (Test-Path -LiteralPath $table) { [IO.File]::ReadAllLines($table) }
+    foreach ($line in $lines | Sort-Object { $_.IndexOf("`t") } -Descending) {
+        $from, $to = $line.Split("`t")
+        if ("$Url/".StartsWith("$from/", 'Ordinal')) { return $to + $Url.Substring($from.Length) }
+    }
+    $Url
+}
+
 # The file appears whole, or not at all. A query may hold a token, so it is not shown.
 function Save-Download([string] $Url, [string] $Path, [string] $Sha256) {
     $shown = $Url.Split('?')[0]

@@ -25,6 +25,7 @@ function New-Machine {
     Set-Registry "$SetupKey\State" ImageState IMAGE_STATE_COMPLETE
     Set-Registry 'HKLM:\SOFTWARE\Microsoft\Cryptography' MachineGuid machine-1
     Set-Registry 'HKLM:\SYSTEM\CurrentControlSet\Control\Session Manager\Environment' Path '%SystemRoot%;'
+    Set-Registry $VersionKey ProductName 'Windows Server'
     Set-Registry $VersionKey CurrentBuildNumber 20348
     Set-Registry $VersionKey UBR 100 DWord
     'WinDefend', 'WinRM', 'RdAgent', 'WindowsAzureGuestAgent' | ForEach-Object { Set-State "service-$_" Running }
@@ -72,6 +73,7 @@ function Assert-Throws([string] $Phrase, [scriptblock] $Body) {
 
 function Invoke-Vhd {
     $env:VHD_CACHE_DIR = "$Scratch/cache"
+    $env:VHD_LOCAL = $null
     $output = & $env:VHD -C $Scratch @args
     if ($LASTEXITCODE -ne 0) { throw "vhd $args failed" }
     $output

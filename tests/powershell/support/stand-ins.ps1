@@ -97,7 +97,7 @@ function sc.exe {
 
 # Programs.
 
-foreach ($program in 'bcdedit.exe', 'icacls.exe', 'netsh.exe') {
+foreach ($program in 'bcdedit.exe', 'certutil.exe', 'icacls.exe', 'netsh.exe') {
     Set-Item "function:global:$program" ([scriptblock]::Create("Add-Call $program @args; `$global:LASTEXITCODE = 0"))
 }
 
@@ -156,6 +156,8 @@ function New-ScheduledTaskPrincipal([string] $UserId) { $UserId }
 function Register-ScheduledTask([string] $TaskName, $Action) { Set-State "task-$TaskName" $Action }
 function Get-MpComputerStatus { [pscustomobject] @{ AMProductVersion = Get-State defender 4.18.9.1 } }
 function Update-MpSignature { if (Get-State offline) { throw 'no signatures' } }
+function Get-WindowsFeature { [pscustomobject] @{ Name = 'Containers'; Installed = $true } }
+function Get-HotFix { [pscustomobject] @{ HotFixID = 'KB1' } }
 function Get-WindowsCapability { [pscustomobject] @{ State = 'NotPresent' } }
 function Add-WindowsCapability([switch] $Online, [string] $Name) { Add-Call Add-WindowsCapability $Name }
 

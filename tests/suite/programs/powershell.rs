@@ -29,6 +29,12 @@ fn the_runner_does_what_is_rendered() {
 }
 
 #[test]
+#[ignore = "needs pwsh and busybox"]
+fn builtins_steps_make_an_image() {
+    passes("image");
+}
+
+#[test]
 #[ignore = "needs pwsh"]
 fn provisioning_keeps_the_rules_of_phases_markers_and_results() {
     passes("provision");

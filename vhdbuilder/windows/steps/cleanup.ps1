@@ -61,6 +61,9 @@ Assert-NoExtensions
 Invoke-Program sc.exe 'config', 'WinRM', 'start=', 'auto'
 Save-Listeners
 Remove-GuestAgent
+foreach ($added in Get-ChildItem -LiteralPath (Join-Path $env:VHD_STAGING 'network/added') -ErrorAction Ignore) {
+    $null = Invoke-Program certutil.exe '-delstore', 'Root', $added.Name
+}
 Get-ChildItem -LiteralPath (Get-SystemPath 'ProgramData/ssh') -Filter 'ssh_host_*' -ErrorAction Ignore | Remove-Item -Force
 Remove-IfPresent (Get-SystemPath 'AzureData/CustomData.bin')
 Clear-Folder (Get-SystemPath 'Windows/Temp')

@@ -3,9 +3,16 @@
 
 $Containerd = Join-Path $env:ProgramFiles 'containerd'
 $List = Read-Json (Join-Path $env:VHD_STAGING 'components/list.json')
+$Placed = Join-Path $env:VHD_STAGING 'components/placed.tsv'
+$Paths = [Collections.Generic.HashSet[string]]::new([StringComparer]::OrdinalIgnoreCase)
 
 function Test-Key($Entry, [string] $Name) {
     [bool] $Entry.PSObject.Properties[$Name]
+}
+
+# The records check each row against the finished image.
+function Add-Placed([string] $Kind, $Entry, [string] $Place, [string] $Proof) {
+    [IO.File]::AppendAllText($Placed, (($Kind, $Entry.name, $Entry.version, $Place, $Proof) -join "`t") + "`n")
 }
 
 function Get-Cached([string] $Name, [string] $Purpose) {
@@ -25,19 +32,24 @@ function Get-PlainHttp($Entry) {
 
 function Save-Package($Package) {
     $path = Join-Path (New-Folder (Get-SystemPath $Package.directory)) $Package.file_name
+    if (-not $Paths.Add($path)) { throw "two components would be cached as $path" }
     if (Test-Key $Package 'file') {
         Copy-Item -LiteralPath (Get-SystemPath $Package.file) -Destination $path
     } else {
         Save-Download $Package.url $path $Package.sha256
     }
+    Add-Placed file $Package $path (Get-FileHash -LiteralPath $path -Algorithm SHA256).Hash.ToLower()
     [pscustomobject] @{ name = $Package.name; version = $Package.version; upstream_version = $Package.upstream_version; path = "$path" }
 }
 
 function Save-Artifact($Artifact) {
     $tools = Join-Path $env:VHD_STAGING 'oras'
     Install-Programs (Get-Cached oras $Artifact.name).path 'oras.exe' $tools
-    $words = @('pull'; Get-PlainHttp $Artifact; '--output'; New-Folder (Get-SystemPath $Artifact.directory).TrimEnd('\'); Get-Source $Artifact)
+    # Windows PowerShell would let a final backslash escape the quote that it adds.
+    $folder = (New-Folder (Get-SystemPath $Artifact.directory)).TrimEnd('\')
+    $words = @('pull'; Get-PlainHttp $Artifact; '--output'; $folder; Get-Source $Artifact)
     Invoke-WithRetries { Invoke-Program (Join-Path $tools 'oras.exe') $words }
+    Add-Placed folder $Artifact $folder '-'
 }
 
 function Invoke-Ctr([string[]] $Words) {
@@ -72,6 +84,7 @@ function Add-Image($Image, [string[]] $InClient) {
     if ($Image.pinned) { $null = Invoke-Ctr 'images', 'label', $Image.reference, 'io.cri-containerd.pinned=pinned' }
     # The layers are unpacked by now. A second copy of each would not fit on the disk.
     $null = Invoke-Ctr 'content', 'prune', 'references'
+    Add-Placed image $Image $Image.reference '-'
 }
 
 $packages = @($List.packages | Where-Object placement -EQ 'cache')

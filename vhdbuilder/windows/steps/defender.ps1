@@ -7,12 +7,12 @@ function Get-InstalledPlatform {
 
 function Update-Platform($Source) {
     $info = Join-Path $env:VHD_STAGING 'defender.xml'
-    Save-Download $Source.info_url $info
+    Save-Download (Get-Mirrored $Source.info_url) $info
     $latest = [version] ([xml] [IO.File]::ReadAllText($info)).versions.platform
     if ((Get-InstalledPlatform) -ge $latest) { return }
 
     $installer = Join-Path $env:VHD_STAGING 'defender.exe'
-    Save-Download $Source.update_url $installer
+    Save-Download (Get-Mirrored $Source.update_url) $installer
     $signature = Get-AuthenticodeSignature -LiteralPath $installer
     if ($signature.Status -ne 'Valid' -or $signature.SignerCertificate.Subject -notmatch 'O=Microsoft Corporation,') {
         throw "Defender's update is not signed by Microsoft"

@@ -1,0 +1,155 @@
+# Builtin's steps: all of them through the runner, and then each one's failures.
+. "$PSScriptRoot/support/harness.ps1"
+. "$PSScriptRoot/support/packer.ps1"
+. "$PSScriptRoot/support/packages.ps1"
+
+$Key = 'HKLM:\SYSTEM\Test'
+
+function Set-Workspace([string] $Server, $Ca) {
+    New-Package "$Scratch/www/containerd-v1.7.9.tar.gz" bin/containerd.exe, bin/ctr.exe
+    New-Package "$Scratch/www/containerd-v2.0.4.tar.gz" bin/containerd.exe, bin/ctr.exe
+    New-Package "$Scratch/www/kubernetes-binaries-v1.34.1.tar.gz" k/kubelet.exe, k/kubectl.exe
+    New-Package "$Scratch/www/oras-1.tar.gz" oras.exe
+    Set-File "$Scratch/www/fix.msu" '3010 200'
+    Set-File "$Scratch/www/info" '<versions><platform>4.18.10.1</platform></versions>'
+    Set-File "$Scratch/www/update" '4.18.10.1'
+    Set-File "$Scratch/ca.pem" $Ca.ExportCertificatePem()
+    $package = {
+        $name, $versions = $args
+        $release = @{ versionsV2 = @($versions | ForEach-Object { @{ latestVersion = $_ } }); downloadURL = "https://files.test/$name-`${version}.tar.gz" }
+        @{ name = $name; windowsDownloadLocation = "c:\akse-cache\$name\"; downloadURIs = @{ windows = @{ default = $release } } }
+    }
+    Set-File "$Scratch/parts/common/components.json" (ConvertTo-Json -Depth 9 @{
+            ContainerImages = @(@{ downloadURL = 'images.test/pause:*'; multiArchVersionsV2 = @(@{ latestVersion = '3.10' }) })
+            Packages        = (& $package containerd v1.7.9 v2.0.4), (& $package kubernetes-binaries v1.34.1), (& $package oras '1')
+            OCIArtifacts    = @(@{ name = 'driver'; registry = 'images.test/driver:${version}'; windowsDownloadLocation = 'c:\akse-cache\driver\'; windowsVersions = @(@{ latestVersion = '1' }) })
+        })
+    Set-File "$Scratch/vhdbuilder/windows/windows_settings.json" (ConvertTo-Json -Depth 9 @{
+            WindowsDefenderInfo = @{ DefenderUpdateUrl = 'https://files.test/update'; DefenderUpdateInfoUrl = 'https://files.test/info' }
+            WindowsBaseVersions = @{ '2022-containerd-gen2' = @{
+                    base_image_sku = 'core'; base_image_version = '20348.100.251201'
+                    patches_to_apply = @(@{ id = 'KB1'; url = 'https://files.test/fix.msu?sig=hidden' })
+                }
+            }
+            WindowsRegistryKeys = @(
+                @{ WindowsSkuMatch = '*'; Path = $Key; Name = 'Flags'; Value = '0x80000000'; Type = 'DWORD'; Operation = 'bor' }
+                @{ WindowsSkuMatch = '2022*'; Path = $Key; Name = 'Text'; Value = '$(not code)'; Type = 'String' }
+            )
+        })
+    Set-File "$Scratch/vhdbuilder/vhd.toml" @"
+format = 1
+extends = "builtin"
+network.ca_certificates = ["ca.pem"]
+network.mirrors = { "https://files.test" = "$Server", "images.test" = "mirror.test" }
+[[set]]
+patch_level = "20348.200"
+"@
+}
+
+# Runs one step in this process, with `Settings` as its part of windows_settings.json.
+function Invoke-Step([string] $Name, $Settings = @{}) {
+    Set-File "$env:SystemDrive/k/provision/common.ps1" (Get-File "$Repository/parts/windows/provision/common.ps1")
+    Set-File "$env:VHD_STAGING/lib/build.ps1" (Get-File "$Repository/vhdbuilder/windows/build.ps1")
+    Set-File "$env:VHD_STAGING/windows.json" (ConvertTo-Json $Settings -Depth 9)
+    & "$Repository/vhdbuilder/windows/steps/$Name.ps1"
+}
+
+Test 'builtin makes an image' {
+    $ca = New-Certificate
+    Set-Registry $Key Flags 1 DWord
+    Set-Registry "$SetupKey\SysPrepExternal\Generalize" agent 'C:\VMAgentDisabler.dll,Disable'
+    Set-Registry "$SetupKey\SysPrepExternal\Generalize" other 'C:\other.dll'
+    'Windows/Temp/junk', 'Windows/Temp/packer-1.out', 'ProgramData/ssh/ssh_host_rsa_key' | ForEach-Object { Set-File "$env:SystemDrive/$_" '' }
+    $log = Use-Server { Set-Workspace $args[0] $ca; Invoke-Build windows-2022-gen2 202601.05.0 }
+    $calls = Get-State calls
+
+    Assert-Lacks $log hidden
+    Assert-Equal "$(Get-State boots) $(Get-State partition) $(Get-State defender)" "4 $(35GB) 4.18.10.1"
+    Assert-Has $calls "Install-WindowsFeature Containers`nInstall-WindowsFeature Hyper-V`n"
+    Assert-Equal "$((Get-ItemProperty $Key).Flags) $((Get-ItemProperty $Key).Text)" '2147483649 $(not code)'
+    Assert-Has (Get-File "$env:SystemDrive/ProgramData/ssh/sshd_config") "MACs -*-etm@openssh.com`r`nMatch"
+    Assert-Has (Get-File "$env:ProgramFiles/containerd/containerd.exe") '# containerd-v2.0.4'
+    Assert-Has $calls 'images pull --local mirror.test/pause:3.10'
+    Assert-Has $calls 'images label images.test/pause:3.10 io.cri-containerd.pinned=pinned'
+    Assert-Has $calls 'mirror.test/driver:1'
+    Assert-Equal "$(Get-State service-containerd) $(Get-State start-containerd) $(Get-State start-WinRM)" 'Stopped demand auto'
+
+    $bom = Get-File "$Scratch/records/image-bom.json" | ConvertFrom-Json | ConvertTo-Json -Compress -Depth 5
+    Assert-Equal $bom ('{"sku":"windows-2022-containerd-gen2","imageVersion":"20348.200.260105","imageBom":' +
+        '[{"id":"sha256:1111","repoTags":["images.test/pause:3.10"],"repoDigests":["sha256:2222"]}]}')
+    $sha256 = (Get-FileHash "$Scratch/www/oras-1.tar.gz").Hash.ToLower()
+    Assert-Has (Get-File "$Scratch/records/inventory.tsv") "oras-1.tar.gz`t$sha256`n"
+    Assert-Has (Get-File "$Scratch/records/release-notes.txt") "$Key\Flags = 2147483649"
+
+    Assert-Has $calls "certutil.exe -delstore Root $($ca.Thumbprint)"
+    Assert-Equal (Get-ItemProperty "$SetupKey\SysPrepExternal\Generalize").PSObject.Properties.Name other
+    Assert-Equal (Get-ChildItem "$env:SystemDrive/Windows/Temp", "$env:SystemDrive/ProgramData/ssh").Name packer-1.out, sshd_config
+    Assert-Equal (Get-ItemProperty "$SetupKey\State").ImageState IMAGE_STATE_GENERALIZE_RESEAL_TO_OOBE
+
+    # The first boot drops the build's listener, and later ones do nothing.
+    Set-State calls ''
+    1, 2 | ForEach-Object { & "$env:SystemDrive/k/startup.ps1" }
+    Assert-Equal (Get-State calls) "WinRM Running`nRemove-WSManInstance HTTPS`n"
+}
+
+Test 'a patch that fails, and a download that fails or differs, end the step' {
+    Use-Server {
+        $server = $args[0]
+        Set-File "$Scratch/www/had.msu" '2359302 100'
+        Set-File "$Scratch/www/bad.msu" '-2145124329 100'
+        $patches = 'had', 'bad' | ForEach-Object { @{ id = $_; url = "$server/$_.msu" } }
+        Assert-Throws 'patch bad failed: wusa.exe exited with status 0x80240017' { Invoke-Step patches @{ patches = $patches } }
+        . "$env:VHD_STAGING/lib/build.ps1"
+        Assert-Throws 404 { Save-Download "$server/absent" "$Scratch/saved/a" }
+        Assert-Throws 'has the SHA-256' { Save-Download "$server/had.msu" "$Scratch/saved/a" ('0' * 64) }
+        Assert-Equal (Get-ChildItem "$Scratch/saved") $null
+    }
+}
+
+Test "Defender's update must be signed, and missing signatures only warn" {
+    Use-Server {
+        Set-File "$Scratch/www/info" '<versions><platform>4.18.10.1</platform></versions>'
+        $settings = @{ defender = @{ info_url = "$($args[0])/info"; update_url = "$($args[0])/info" } }
+        Set-State signature NotSigned
+        Assert-Throws 'not signed by Microsoft' { Invoke-Step defender $settings }
+        Set-State defender 4.18.10.1
+        Set-State offline yes
+        Assert-Has (Invoke-Step defender $settings 6>&1) 'vhd-warning'
+    }
+}
+
+Test 'a feature that is not installed ends the step' {
+    $env:FEATURES = 'Missing'
+    Assert-Throws 'the feature Missing was not installed' { Invoke-Step features }
+}
+
+Test 'Sysprep has a deadline, and its log is shown' {
+    Set-State sysprep IMAGE_STATE_UNDEPLOYABLE
+    Set-File "$env:SystemDrive/Windows/System32/Sysprep/Panther/setuperr.log" 'the cause'
+    $printed = Assert-Throws 'within 1200 seconds; the state is IMAGE_STATE_UNDEPLOYABLE' { Invoke-Step cleanup } 6>&1
+    Assert-Has $printed 'the cause'
+}
+
+Test 'a VM extension is not captured' {
+    Set-File "$env:SystemDrive/Packages/Plugins/Monitor/agent" ''
+    Assert-Throws 'VM extensions would be captured: Monitor' { Invoke-Step cleanup }
+    $env:KEEP_EXTENSIONS = 'true'
+    Invoke-Step cleanup
+    Assert-Has (Get-State calls) Sysprep.exe
+}
+
+Test "the records refuse a component that is gone, and keep a step's own BOM" {
+    $env:IMAGE_VERSION = '20348.100.260105'
+    $record = { & "$Repository/packer/guest/windows/record.ps1" }
+    'started', 'out/any' | ForEach-Object { Set-File "$env:VHD_STAGING/$_" '' }
+    Set-File "$env:VHD_STAGING/windows.json" '{"registry": []}'
+    Set-File "$env:SystemDrive/image-bom.json" "`u{feff}own`r`n"
+    & $record
+    Assert-Equal ([IO.File]::ReadAllBytes("$env:VHD_STAGING/out/image-bom.json")) ([byte[]] [char[]] "own`n")
+    Set-File "$env:VHD_STAGING/components/list.json" '{"packages": [{"name": "a", "version": "1", "placement": "cache"}], "images": []}'
+    Assert-Throws 'a 1: it was never placed' $record
+    Set-File "$env:VHD_STAGING/components/placed.tsv" "file`ta`t1`t$env:SystemDrive/image-bom.json`t00"
+    Assert-Throws 'is gone or was changed' $record
+}
+
+Complete-Tests
