@@ -55,6 +55,9 @@ impl Bake {
             cluster: None,
             ..config.clone()
         };
+        if whole.target.family == Family::Windows {
+            crate::node::windows::require_suitable(&config)?;
+        }
         let plan = derive(matrix, whole, plan_options, &config)?;
         let parent_folder = options.out.join(&plan.target.name).join(version.as_str());
         let job = Job {

@@ -3,10 +3,10 @@
 use super::HOME;
 use crate::image::record::Record;
 use crate::packer::bundle::Bundle;
+use crate::packer::windows::PROVISIONING;
 use crate::plan::Plan;
 use crate::plan::files::File;
 use crate::report::{self, Problem};
-use crate::workspace::manifest::Family;
 use anyhow::Result;
 use std::path::Path;
 
@@ -25,9 +25,6 @@ impl Hotfix {
                 "the image is `{}`, and not `{}`",
                 image.target, plan.target.name
             )));
-        }
-        if plan.target.family != Family::Linux {
-            return Err(Problem::new("a hotfix is only for Linux"));
         }
         let is_on_image = |file: &File| {
             let mut shipped = image.files.iter().filter(|old| old.to == file.to);
@@ -84,9 +81,10 @@ fn is_script(file: &File) -> bool {
     is_shell
         || is_provisioning(&file.to)
         || file.to.ends_with(".sh")
+        || file.to.to_lowercase().ends_with(".ps1")
         || file.to.starts_with("/etc/systemd/system/")
 }
 
 fn is_provisioning(path: &str) -> bool {
-    Path::new(path).starts_with(HOME)
+    Path::new(path).starts_with(HOME) || path.starts_with(PROVISIONING)
 }

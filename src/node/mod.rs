@@ -4,6 +4,7 @@ pub mod config;
 pub mod fields;
 pub mod hotfix;
 mod linux;
+pub mod windows;
 
 use crate::plan::Plan;
 use crate::report::{Problem, redact};
@@ -46,7 +47,7 @@ impl Provisioning {
         }
         let made = match plan.target.family {
             Family::Linux => linux::provisioning(plan, config, token, hotfix)?,
-            Family::Windows => return Err(Problem::new("`vhd node` provisions only Linux").into()),
+            Family::Windows => windows::provisioning(config, token, hotfix)?,
         };
         let size = made.custom_data.len();
         if size > MOST_CUSTOM_DATA_BYTES {

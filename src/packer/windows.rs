@@ -9,7 +9,7 @@ use crate::plan::steps::Action;
 use crate::workspace::content::Content;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Seek, Write};
+use std::io::{BufWriter, Cursor, Seek, Write};
 use std::path::{Path, PathBuf};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
@@ -50,8 +50,19 @@ pub fn write_scripts(plan: &Plan, folder: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(path))
 }
 
+pub fn zip_bytes(entries: &BTreeMap<String, Content>) -> Result<Vec<u8>> {
+    let mut bytes = Cursor::new(Vec::new());
+    write_zip(entries, &mut bytes)?;
+    Ok(bytes.into_inner())
+}
+
+/// The name in an archive that is unpacked at `C:/`.
+pub fn below_drive(path: &str) -> String {
+    path.trim_start_matches("C:/").to_owned()
+}
+
 /// Equal entries give equal bytes.
-pub fn write_zip(entries: &BTreeMap<String, Content>, to: impl Write + Seek) -> Result<()> {
+fn write_zip(entries: &BTreeMap<String, Content>, to: impl Write + Seek) -> Result<()> {
     let mut archive = ZipWriter::new(to);
     for (name, content) in entries {
         let options = SimpleFileOptions::default()
@@ -64,12 +75,11 @@ pub fn write_zip(entries: &BTreeMap<String, Content>, to: impl Write + Seek) -> 
     Ok(archive.finish()?.flush()?)
 }
 
-/// By path below `C:/`.
 fn entries(recipe: &Recipe<'_>, stage: &str) -> Result<BTreeMap<String, Content>> {
     let plan = recipe.plan;
     let mut entries = BTreeMap::new();
     let mut add = |path: &str, content| {
-        entries.insert(path.trim_start_matches("C:/").to_owned(), content);
+        entries.insert(below_drive(path), content);
     };
     for file in plan.files.iter().filter(|file| file.stage == stage) {
         let content = file.content.clone();
@@ -108,6 +118,6 @@ fn entries(recipe: &Recipe<'_>, stage: &str) -> Result<BTreeMap<String, Content>
 }
 
 /// Without a byte order mark, Windows PowerShell reads a script in the system's code page.
-fn script(text: &str) -> Content {
+pub fn script(text: &str) -> Content {
     Content::new(format!("\u{feff}{text}"))
 }

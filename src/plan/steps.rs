@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const IMAGE_VERSION: &str = "IMAGE_VERSION";
 pub const IMAGE_DATE: &str = "IMAGE_DATE";
 /// What a build itself puts in the output folder.
-pub const RESERVED_OUTPUTS: [&str; 8] = [
+pub const RESERVED_OUTPUTS: [&str; 9] = [
     "image-version",
     "image-bom.json",
     "sbom.cdx.json",
@@ -23,6 +23,7 @@ pub const RESERVED_OUTPUTS: [&str; 8] = [
     "build.log",
     "vhd-publishing-info.json",
     "pis",
+    "provisioning-scripts.zip",
 ];
 
 #[derive(Clone, Debug, Serialize)]

@@ -5,5 +5,6 @@ pub mod join;
 pub mod local;
 mod outcome;
 pub mod script;
+mod windows;
 
 pub use outcome::{Check, Outcome};

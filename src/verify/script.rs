@@ -1,7 +1,7 @@
 //! An image's checks as one Bash script, which runs the same over SSH and through Azure's Run
 //! Command, and the reading of what it prints.
 
-use super::Check;
+use super::{Check, windows};
 use crate::host::random_hex;
 use crate::image::record::Record;
 use crate::packer::bundle::{self, Bundle};
@@ -48,14 +48,18 @@ struct Planned {
 
 impl Script {
     pub fn new(matrix: &Matrix<'_>, record: &Record) -> Result<Self> {
-        if record.image.family != Family::Linux {
-            return Err(Problem::new(
-                "a Windows image is checked by the last steps of its build, and not by `vhd test`",
-            )
-            .into());
-        }
         let mut checks = Vec::from(against_record(record));
         checks.extend(of_workspace(matrix, record)?);
+        let names: Vec<String> = checks.iter().map(|check| check.name.clone()).collect();
+        let nonce = random_hex(16)?;
+        if record.image.family == Family::Windows {
+            let checks = checks.iter().map(|Planned { name, script, env }| {
+                let variables = facts(record).into_iter().chain(env.clone());
+                (name.as_str(), script, variables.collect())
+            });
+            let text = windows::text(record, checks, &nonce)?;
+            return Ok(Self { text, names, nonce });
+        }
 
         let lasting = || record.files.iter().filter(|file| !file.transient);
         let sums: String = lasting()
@@ -85,13 +89,8 @@ impl Script {
         )
         .to_tar_gz()?;
 
-        let names: Vec<String> = checks.into_iter().map(|check| check.name).collect();
         let calls: String = names.iter().map(|name| format!("check {name}\n")).collect();
-        let (runner, archive, nonce) = (
-            include_str!("runner.sh"),
-            BASE64_STANDARD.encode(archive),
-            random_hex(16)?,
-        );
+        let (runner, archive) = (include_str!("runner.sh"), BASE64_STANDARD.encode(archive));
         let text = format!(
             "{runner}\nbase64 -d <<<{archive} | tar --extract --gzip --touch --directory \"$FOLDER\" || exit\n\
              {calls}echo \"vhd-checked {nonce} $REPORTED\"\n"
@@ -127,6 +126,10 @@ fn parse_line(line: &str) -> Option<Check> {
 }
 
 fn against_record(record: &Record) -> [Planned; 2] {
+    let (files, stamps) = match record.image.family {
+        Family::Linux => (include_str!("files.sh"), include_str!("stamps.sh")),
+        Family::Windows => (windows::FILES, windows::STAMPS),
+    };
     let bom = record
         .outputs
         .get("image-bom.json")
@@ -137,12 +140,8 @@ fn against_record(record: &Record) -> [Planned; 2] {
         env,
     };
     [
-        planned("files", include_str!("files.sh"), Variables::new()),
-        planned(
-            "stamps",
-            include_str!("stamps.sh"),
-            Variables::from_iter(bom),
-        ),
+        planned("files", files, Variables::new()),
+        planned("stamps", stamps, Variables::from_iter(bom)),
     ]
 }
 
@@ -215,7 +214,13 @@ fn of_workspace(matrix: &Matrix<'_>, record: &Record) -> Result<Vec<Planned>> {
 
 fn plan(scope: &Scope<'_>, entry: &Entry<'_, CheckEntry>) -> Result<Planned> {
     let name = entry.name.0.clone();
+    let is_windows = scope.target.family == Family::Windows;
     let script = match (&entry.script, &entry.run) {
+        (Some(path), None) if is_windows && !path.0.to_lowercase().ends_with(".ps1") => {
+            let message = format!("check `{name}` reaches Windows, but is not PowerShell");
+            let problem = Problem::new(message).at(&entry.document.origin(path));
+            return Err(problem.help("add `when = { family = \"linux\" }`").into());
+        }
         (Some(path), None) => {
             let content = scope.workspace.content(&path.0, Reading::Script)?;
             content.ok_or_else(|| {
@@ -224,7 +229,7 @@ fn plan(scope: &Scope<'_>, entry: &Entry<'_, CheckEntry>) -> Result<Planned> {
                     .missing(&path.0, &entry.document.origin(path))
             })?
         }
-        (None, Some(text)) if text.starts_with("#!") => Content::new(text),
+        (None, Some(text)) if is_windows || text.starts_with("#!") => Content::new(text),
         (None, Some(text)) => Content::new(format!("#!/bin/bash\nset -euo pipefail\n{text}\n")),
         _ => {
             let message = format!("check `{name}` needs exactly one of `script` and `run`");
