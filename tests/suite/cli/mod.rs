@@ -1,5 +1,6 @@
 mod azure_settings;
 mod in_pipeline;
+mod linux;
 mod matrix;
 mod node;
 mod triage;
