@@ -5,4 +5,5 @@ set -euo pipefail
 source "$VHD_STAGING/lib/os.sh"
 
 os_add_repositories
+"$VHD_STAGING/lib/network.sh" sources
 packages_refresh

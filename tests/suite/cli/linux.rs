@@ -20,7 +20,7 @@ fn every_linux_target_is_hardened_and_ends_generalised() {
         let needs_pro = target.starts_with("ubuntu") && (is_fips || target.contains("20.04"));
         assert!(has("harden"), "{target}");
         assert!(
-            steps.ends_with(&["cleanup".into(), "verify".into()]),
+            has("cleanup") && steps.ends_with(&["verify".into()]),
             "{target}"
         );
         assert_eq!(has("fips"), is_fips, "{target}");

@@ -21,6 +21,9 @@ fn acl(with_agent: bool, manifest: &str) -> Project {
         disk_gb = 4
         local.bootstrap = {{ suite = {suite}, script = {script}, packages = {packages} }}
 
+        [[remove]]
+        steps = ["components"]
+
         [[step]]
         name = "impersonate"
         script = "vhdbuilder/impersonate.sh"

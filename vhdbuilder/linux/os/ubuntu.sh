@@ -6,10 +6,10 @@ source "${BASH_SOURCE[0]%/*}/packages.sh"
 
 # Microsoft's repository has containerd, runc and kubelet.
 os_add_repositories() {
-    local package=$VHD_STAGING/packages-microsoft-prod.deb
+    local url package=$VHD_STAGING/packages-microsoft-prod.deb
     systemctl disable --now apt-daily.timer apt-daily-upgrade.timer
-    curl --fail --silent --show-error --location --retry 5 --output "$package" \
-        "https://packages.microsoft.com/config/ubuntu/$VHD_OS_VERSION/packages-microsoft-prod.deb"
+    url=$("$VHD_STAGING/lib/network.sh" url "https://packages.microsoft.com/config/ubuntu/$VHD_OS_VERSION/${package##*/}")
+    curl --fail --silent --show-error --location --retry 5 --output "$package" "$url"
     packages_install "$package"
 }
 
