@@ -44,6 +44,6 @@ jobs:
           command: vhd gc --run "$VHD_RUN_ID" --delete
           condition: always()
       - publish: $(VHD_OUT)
-        displayName: Keep the records and the log
+        displayName: Keep the records
         artifact: $(VHD_TARGET)-$(System.JobAttempt)
         condition: succeededOrFailed()

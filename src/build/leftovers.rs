@@ -43,7 +43,17 @@ pub(super) fn keep(work: &Work<'_>, error: anyhow::Error) -> anyhow::Error {
     if let Err(trouble) = save(work) {
         report::note(format!("the failed build was not kept: {trouble:#}"));
     }
-    error
+    if error.is::<Problem>() || cancel::requested() {
+        return error;
+    }
+    // A log that cannot be read leaves the cause unknown, and must not hide the error.
+    let log = fs_err::read_to_string(&work.journal.path).unwrap_or_default();
+    let diagnosis = work.options.signatures.diagnose(&log);
+    let title = format!("Why {} failed", work.job.plan.target.name);
+    if let Err(trouble) = diagnosis.tell_pipeline(&title) {
+        report::note(format!("{trouble:#}"));
+    }
+    diagnosis.conclude(&error)
 }
 
 pub(super) fn forget(target: &str) {
@@ -66,6 +76,7 @@ fn save(work: &Work<'_>) -> Result<()> {
         sparse::copy(&disk, &staged.join(DISK))?;
     }
     files::replace_folder(&staged, &folder)?;
+    report::pipeline::attach(&folder.join("build.log"));
     progress.say(format!("the log is {}", folder.join("build.log").display()));
     if keeps_disk {
         progress.say(format!(

@@ -3,6 +3,7 @@
 mod ado_matrix;
 mod arguments;
 mod build;
+mod build_summary;
 mod cache;
 mod completions;
 mod components;
@@ -17,6 +18,7 @@ mod node;
 mod pis;
 mod plan;
 mod publish;
+mod release;
 mod render;
 mod schema;
 mod shell;
@@ -68,6 +70,7 @@ enum Command {
     Shell(shell::Args),
     Doctor(doctor::Args),
     Cache(cache::Args),
+    Release(release::Args),
     Triage(triage::Args),
     Publish(publish::Args),
     Gc(gc::Args),
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Lock(args) => lock::run(&args, &directory),
         Command::Fetch(args) => fetch::run(&args, &directory),
         Command::Render(args) => render::run(&args, &directory),
+        Command::Release(args) => release::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
         Command::Test(args) => test::run(&args, &directory),
         Command::Node(args) => node::run(&args, &directory),

@@ -1,6 +1,7 @@
 //! The account of one build: its log, its progress, and how long each part took.
 
 use crate::image::record::{Timing, Trace};
+use crate::report::pipeline::{self, Severity};
 use crate::report::progress::Progress;
 use crate::report::redact;
 use anyhow::Result;
@@ -38,7 +39,7 @@ impl Journal {
     /// A line for the log alone.
     pub fn log(&self, text: impl Display) {
         let time = chrono::Utc::now().format("%FT%T%.3fZ");
-        let text = redact::mask(&text.to_string());
+        let text = redact::relay(&text.to_string());
         let lines: String = text
             .lines()
             .map(|line| format!("{time} {line}\n"))
@@ -59,7 +60,8 @@ impl Journal {
 
     pub fn warn(&self, text: &str) {
         self.say(format!("warning: {text}"));
-        self.trace().warnings.push(redact::mask(text));
+        self.trace().warnings.push(redact::relay(text));
+        pipeline::annotate(Severity::Warning, text, None, None);
     }
 
     /// Runs and times a piece of the host's work, unless the build is cancelled.

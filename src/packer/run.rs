@@ -87,6 +87,11 @@ impl Invocation<'_> {
             events::parse(line)
                 .into_iter()
                 .for_each(|event| follower.follow(event));
+            let (done, all) = (
+                self.journal.trace().steps.len(),
+                self.recipe.plan.steps.len(),
+            );
+            self.journal.progress.reach(done as u64, all as u64);
         })?;
         if !status.success() {
             return Err(follower.failure());

@@ -47,6 +47,20 @@ pub fn next_free(wanted: &ImageVersion, taken: &[ImageVersion]) -> Result<ImageV
     next.ok_or_else(|| Problem::new(format!("no version is free after `{wanted}`")))
 }
 
+/// The Linux-form version for a release of `today`. A Windows target takes only its date, so a
+/// day on which one was released is passed over.
+pub fn next_release(today: NaiveDate, taken: &[ImageVersion]) -> Result<ImageVersion, Problem> {
+    let windows = || {
+        taken
+            .iter()
+            .filter(|other| matches!(other.form, Form::Windows { .. }))
+    };
+    let day = today
+        .iter_days()
+        .find(|day| windows().all(|other| other.date != *day));
+    next_free(&ImageVersion::linux(day.unwrap_or(today), 0), taken)
+}
+
 /// `202601.05.0` is `v0.20260105.0`.
 pub fn to_tag(version: &ImageVersion) -> Option<String> {
     match version.form {

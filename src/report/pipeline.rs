@@ -7,7 +7,7 @@ use crate::host;
 use anyhow::{Context, Result};
 use regex::Regex;
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 static ACTIVE: LazyLock<bool> =
@@ -87,6 +87,11 @@ pub fn summary(title: &str, markdown: &str) -> Result<()> {
     fs_err::write(&path, redact::relay(markdown))?;
     command("task.uploadsummary", &[], &path.to_string_lossy());
     Ok(())
+}
+
+/// Adds a file to the logs that can be downloaded from the run.
+pub fn attach(path: &Path) {
+    command("task.uploadfile", &[], &path.to_string_lossy());
 }
 
 pub(super) fn set_progress(percent: u64, label: &str) {

@@ -3,7 +3,7 @@
 use super::log::Line;
 use super::scene::Scene;
 use super::signatures::{Retry, Signature, Stage};
-use crate::report::{self, markdown, pipeline, redact};
+use crate::report::{markdown, pipeline, redact};
 use anyhow::Result;
 use serde::Serialize;
 use std::fmt;
@@ -67,10 +67,12 @@ impl Diagnosis {
             .then(|| first_pause * 2u32.pow(failures - 1))
     }
 
-    /// Ends the failed build of `target`: on stderr, and on a pipeline's pages.
-    pub fn report(&self, target: &str) -> Result<()> {
-        report::note(format!("{target} failed\n{self}"));
-        self.tell_pipeline(&format!("Why {target} failed"))
+    /// Ends the error of a failed build, which has shown the last lines already.
+    pub fn conclude(mut self, error: &anyhow::Error) -> anyhow::Error {
+        if self.signature.is_none() {
+            self.evidence.clear();
+        }
+        anyhow::anyhow!("{error:#}\n\n{self}")
     }
 
     pub fn tell_pipeline(&self, title: &str) -> Result<()> {

@@ -16,10 +16,10 @@ static TIMESTAMPS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static MACHINE_READABLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[0-9]{9,11},([^,]*),(?:ui,[a-z]+|error|([a-z-]+)),"));
-/// How Packer says which build a line is from.
+/// How Packer or `vhd` says which build a line is from.
 static SPEAKER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?-u)^(?:(?:==>|-->) ([\w.-]+)|\s*((?:[\w-]+\.)?(?:azure-arm|qemu|null)[\w.-]*)):(?: |$)",
+        r"(?-u)^(?:(?:==>|-->) ([\w.-]+)|\s*((?:[\w-]+\.)?(?:azure-arm|qemu|null)[\w.-]*|[\w.-]+-gen[12][\w-]*)):(?: |$)",
     )
 });
 static OUTCOME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^Build '([^']+)' (errored|finished)"));

@@ -29,7 +29,7 @@ const EVENTS: [(Event, &str); 13] = [
     (Event::Entered(Stage::Auth), r"^(?:Running builder|Getting tokens using|Creating Azure Resource Manager)"),
     (Event::Entered(Stage::Deploy), r"^(?:Creating resource group|Using existing resource group|(?:Validating|Deploying) deployment template|Starting VM)"),
     (Event::Entered(Stage::Connect), r"^(?:Getting the VM's IP address|Waiting for (?:SSH|WinRM) to become)"),
-    (Event::Entered(Stage::Provision), r"^(?:vhd-begin (.+)|Provisioning with [^:]*(?:: (.+))?|Connected to (?:SSH|WinRM)|Restarting Machine|Machine successfully restarted)"),
+    (Event::Entered(Stage::Provision), r"^(?:vhd-begin (.+)|step ([^ ]+)$|Provisioning with [^:]*(?:: (.+))?|Connected to (?:SSH|WinRM)|Restarting Machine|Machine successfully restarted)"),
     (Event::Entered(Stage::Capture), r"^(?:Querying the machine's|Powering off machine|Generalizing machine|Capturing image|Gracefully halting)"),
     (Event::Entered(Stage::Publish), r"^Publishing to (?:Shared Image|Azure Compute) Gallery"),
     (Event::Succeeded, r"^(?:Build '[^']+' finished|==> Builds finished\. The artifacts)"),
@@ -37,8 +37,8 @@ const EVENTS: [(Event, &str); 13] = [
     (Event::MovedOn, r"^(?:##\[section\](?:Starting|Finishing):|Installed plugin )"),
     (Event::CleanUp, r"^(?:Provisioning step had errors|Deleting (?:individual resources|Virtual Machine deployment|the temporary|output directory)|Removing the created Deployment|Cleanup requested|Cancelling build after)"),
     (Event::Verdict, r"^(?:Build '[^']+' errored|Cleanly cancelled builds|##\[error\])"),
-    (Event::Closed, r"^==> (?:Wait completed|Some builds didn't complete)"),
-    (Event::Closed, r"^==> Builds finished but no artifacts"),
+    (Event::Verdict, r"^error: (?:[^ ]+: )?(?:step `|Packer failed|the guest's `)"),
+    (Event::Closed, r"^==> (?:Wait completed|Some builds didn't complete|Builds finished but)"),
 ];
 
 static PATTERNS: LazyLock<Vec<(Event, Regex)>> = LazyLock::new(|| {
@@ -46,6 +46,9 @@ static PATTERNS: LazyLock<Vec<(Event, Regex)>> = LazyLock::new(|| {
         .map(|(event, source)| (event, pattern(source)))
         .into()
 });
+
+/// `vhd` ends a failed build by quoting lines that have been seen, and judged, before.
+static QUOTATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[0-9]+ )?\| "));
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -77,6 +80,9 @@ impl<'a> Scene<'a> {
     }
 
     fn advance(&mut self, line: &'a Line) {
+        if self.state == State::Judged && QUOTATION.is_match(&line.text) {
+            return;
+        }
         let event = PATTERNS
             .iter()
             .find(|(_, regex)| regex.is_match(&line.text));

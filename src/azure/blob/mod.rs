@@ -6,6 +6,8 @@
 mod client;
 mod copy;
 mod pages;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub use upload::Upload;

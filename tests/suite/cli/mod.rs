@@ -3,5 +3,6 @@ mod in_pipeline;
 mod linux;
 mod matrix;
 mod node;
+mod release;
 mod triage;
 mod windows;

@@ -1,0 +1,36 @@
+//! What `vhd build` tells a pipeline about the images that it made.
+
+use crate::build::Job;
+use crate::image::record::Record;
+use crate::report::{markdown, pipeline};
+use anyhow::Result;
+
+pub fn tell_pipeline(jobs: &[Job], results: &[Result<Record>]) -> Result<()> {
+    if let ([job], [Ok(record)]) = (jobs, results) {
+        pipeline::set_output("VHD_BUILD_FOLDER", &job.folder.to_string_lossy());
+        pipeline::set_output("VHD_VERSION", &record.image_version);
+        pipeline::set_output("VHD_FINGERPRINT", &record.fingerprint);
+    }
+    let mut records = results.iter().flatten();
+    records.try_for_each(|record| pipeline::summary(&record.target, &page(record)))
+}
+
+fn page(record: &Record) -> String {
+    let mut page = markdown::text(&format!(
+        "Version {}, built with {} in {:.0} s.",
+        record.image_version, record.builder, record.seconds
+    ));
+    page += "\n\n";
+    for warning in &record.trace.warnings {
+        page += &format!("**Warning:** {}\n\n", markdown::text(warning));
+    }
+    let steps = record.trace.steps.iter().map(|step| {
+        let seconds = if step.cached {
+            "cached".to_owned()
+        } else {
+            format!("{:.1}", step.seconds)
+        };
+        vec![step.name.clone(), seconds]
+    });
+    page + &markdown::table(&["Step", "Seconds"], steps)
+}
