@@ -16,7 +16,8 @@ use std::ops::Range;
 type Inputs = BTreeMap<String, String>;
 
 /// Placed stage by stage, or reaching the guest only through a step's variables.
-const PLACED: [&str; 6] = [
+const PLACED: [&str; 7] = [
+    "components",
     "files",
     "steps",
     "stages",
@@ -25,7 +26,8 @@ const PLACED: [&str; 6] = [
     "bootstrap_script",
 ];
 /// They name the image, concern Azure, or are part of the base's key or a step's variables.
-const SETTINGS_ELSEWHERE: [&str; 7] = [
+const SETTINGS_ELSEWHERE: [&str; 8] = [
+    "kubernetes",
     "sku",
     "definition",
     "unsupported",

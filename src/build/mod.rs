@@ -1,6 +1,7 @@
 //! Builds targets: checks first, then each build from base to output folder.
 
 mod azure;
+mod components;
 pub mod generate;
 pub mod inspect;
 pub mod layers;
@@ -129,7 +130,8 @@ impl Work<'_> {
     fn build(&self) -> Result<Record> {
         let job = self.job;
         let scratch = self.staging.folder("generated")?;
-        let plan = generate::make_files(&job.plan, &job.version, &self.options.root, &scratch)?;
+        let mut plan = generate::make_files(&job.plan, &job.version, &self.options.root, &scratch)?;
+        components::fetch(self, &mut plan)?;
         let made = match plan.builder {
             Builder::Azure => azure::build(self, &plan)?,
             Builder::Qemu | Builder::Nspawn => local::build(self, &plan)?,

@@ -1,6 +1,6 @@
 //! The output folder: whether one may be written, and putting it in place whole.
 
-use super::{Job, Options, Work};
+use super::{Job, Options, Work, components};
 use crate::host::process::Program;
 use crate::host::{cancel, digest, files};
 use crate::image::record::{self, BaseUsed, Candidate, MappedFile, Output, Record};
@@ -108,6 +108,7 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
         let name = windows::SCRIPTS_ZIP.to_owned();
         made.outputs.insert(name, Output { sha256, size });
     }
+    let inventory = components::write_sbom(work, plan, &mut made)?;
     made.tools
         .insert("vhd".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
     let mut record = Record {
@@ -127,6 +128,9 @@ pub fn publish(work: &Work<'_>, plan: &Plan, mut made: Made) -> Result<Record> {
         pis: plan.pis.clone(),
         tools: made.tools,
         files: mapped_files(plan),
+        components: components::used(plan),
+        apt_snapshot: plan.network.apt_snapshot.clone(),
+        disk_used_bytes: inventory.disk_used_bytes,
         trace: work.journal.trace().clone(),
         tasks: work.journal.tasks().clone(),
         outputs: made.outputs,

@@ -1,4 +1,5 @@
 use super::arguments::Format;
+use crate::azure::{base, site::SiteArgs};
 use crate::components::lock::{LOCK, Lock, Snapshot};
 use crate::components::{Component, shown};
 use crate::fetch::Fetcher;
@@ -26,6 +27,10 @@ pub struct Args {
     /// Also lock anew what is locked already
     #[arg(long)]
     update: bool,
+
+    /// Also pin each marketplace base that is `latest`, which asks Azure through `az`
+    #[arg(long)]
+    bases: bool,
 
     /// Pin apt's sources to a moment: `YYYYMMDDTHHMMSSZ`, `now`, or `none` to lift the pin
     #[arg(long, value_name = "WHEN")]
@@ -62,7 +67,10 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         }
         cancel::watch()?;
         let mut changes = lock_downloads(args, matrix, &mut lock)?;
-        changes.removed = lock.prune(&locked::of_targets(matrix, &[])?);
+        if args.bases {
+            lock_bases(args, matrix, &mut lock, &mut changes)?;
+        }
+        changes.removed = locked::prune(matrix, &mut lock)?;
         files::write_atomically(&workspace.root.join(LOCK), lock.text()?)?;
         match args.format {
             Format::Json => report::json(&changes),
@@ -108,6 +116,30 @@ fn lock_downloads(args: &Args, matrix: &Matrix<'_>, lock: &mut Lock) -> Result<C
         lock.record(component, &fetched.sha256, fetched.size);
     }
     Ok(changes)
+}
+
+fn lock_bases(
+    args: &Args,
+    matrix: &Matrix<'_>,
+    lock: &mut Lock,
+    changes: &mut Changes,
+) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for row in matrix.select(&args.selectors)? {
+        let name = row.base.as_ref().and_then(locked::open_base);
+        let name = name.filter(|name| args.update || !lock.bases.contains_key(name));
+        let Some(name) = name.filter(|name| seen.insert(name.clone())) else {
+            continue;
+        };
+        let settings = crate::plan::azure::settings_of(matrix.workspace, &row.target)?;
+        let version = base::latest(&name, &SiteArgs::default().apply(&settings.azure)?)?;
+        match lock.bases.insert(name.clone(), version.clone()) {
+            None => changes.added.push(name),
+            Some(old) if old != version => changes.changed.push(name),
+            Some(_) => {}
+        }
+    }
+    Ok(())
 }
 
 fn describe(changes: &Changes) -> String {

@@ -56,6 +56,7 @@ pub struct Component {
 pub struct LocalFile {
     /// Without its folder, so that moving it changes no fingerprint.
     pub name: String,
+    pub is_in_workspace: bool,
     #[serde(skip)]
     pub path: String,
     #[serde(skip)]
@@ -100,6 +101,10 @@ impl Component {
         };
         let revision = version.match_indices('-').find(is_revision);
         revision.map_or(version, |(at, _)| &version[..at])
+    }
+
+    pub fn has_version(&self, version: &str) -> bool {
+        version == self.version || version == self.upstream_version()
     }
 
     pub fn label(&self) -> String {

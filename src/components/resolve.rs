@@ -1,7 +1,7 @@
 //! Which entries of `components.json` are for a target.
 
 use super::catalog::{Catalog, Package, Release, Version};
-use super::{Component, Kind, placeholders};
+use super::{Component, Kind};
 use crate::report::Problem;
 use crate::workspace::component::Placement;
 use globset::GlobBuilder;
@@ -75,15 +75,8 @@ fn plain(versions: &[String]) -> impl Iterator<Item = Listed<'_>> {
 }
 
 impl Catalog {
-    /// In the file's order, without repeats. A GPU image has no placement, and neither has a
-    /// package on Linux.
-    pub fn resolve(&self, platform: &Platform<'_>) -> Result<Vec<Component>, Problem> {
-        let mut components = self.templates(platform)?;
-        placeholders::complete(&mut components, platform.arch)?;
-        Ok(components)
-    }
-
-    /// The same, with placeholders still in place.
+    /// In the file's order, with placeholders still in place. A GPU image has no placement, and
+    /// neither has a package on Linux.
     pub fn templates(&self, platform: &Platform<'_>) -> Result<Vec<Component>, Problem> {
         let mut found = Vec::new();
         for package in &self.lists.packages {

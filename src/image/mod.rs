@@ -1,8 +1,10 @@
 //! The formats of a finished image.
 
 pub mod disk;
+pub mod inventory;
 pub mod locate;
 pub mod pis;
 pub mod record;
+pub mod sbom;
 pub mod version;
 pub mod vhd;

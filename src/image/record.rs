@@ -5,6 +5,7 @@ use crate::plan::Builder;
 use crate::plan::azure_names::VersionId;
 use crate::plan::target::Target;
 use crate::report::Problem;
+use crate::workspace::component::Placement;
 use crate::workspace::values::Mode;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
@@ -39,6 +40,11 @@ pub struct Record {
     /// Versions by program.
     pub tools: BTreeMap<String, String>,
     pub files: Vec<MappedFile>,
+    #[serde(default)]
+    pub components: Vec<ComponentUsed>,
+    /// The moment that the lock pinned apt's sources to.
+    pub apt_snapshot: Option<String>,
+    pub disk_used_bytes: Option<u64>,
     #[serde(flatten)]
     pub trace: Trace,
     /// The host's work. Tasks may overlap.
@@ -83,6 +89,19 @@ pub struct MappedFile {
     pub mode: Mode,
     pub sha256: String,
     pub transient: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ComponentUsed {
+    pub name: String,
+    pub version: String,
+    pub placement: Option<Placement>,
+    /// A URL without its token, a reference or a path. Null for the OS's repositories.
+    pub source: Option<String>,
+    /// Of the file, or in a registry of the manifest, if the host knew it.
+    pub sha256: Option<String>,
+    /// A file from outside the workspace stood in for it.
+    pub local: bool,
 }
 
 /// What happened in the guest. A layer keeps it, so that a cached build records the same.

@@ -9,12 +9,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// What the guest's `record` operation leaves for the host.
-pub const RECORDS: [&str; 4] = [
-    "image-version",
-    "image-bom.json",
-    "release-notes.txt",
-    "inventory.tsv",
-];
+pub const RECORDS: [&str; 3] = ["image-version", "image-bom.json", "release-notes.txt"];
+/// It leaves this too, which becomes the SBOM.
+pub const INVENTORY: &str = "inventory.tsv";
 
 pub struct Recipe<'a> {
     /// With its generated files made.
@@ -124,6 +121,7 @@ impl<'a> Recipe<'a> {
             .filter(|step| matches!(step.action, Action::Download(_)));
         segment.operations.push("record".to_owned());
         segment.downloads = RECORDS.map(str::to_owned).into();
+        segment.downloads.push(INVENTORY.to_owned());
         segment.downloads.extend(downloads.map(downloaded_name));
         segment
     }

@@ -117,7 +117,8 @@ fn refuse_substitutes(record: &Record, settings: &Settings) -> Result<(), Proble
     let mut found = Vec::from_iter(
         base.map(|base| format!("its base is {base}, not the target's image on Azure")),
     );
-    //COMPONENTS
+    let local = record.components.iter().filter(|component| component.local);
+    found.extend(local.map(|component| format!("`{}` is a local file", component.name)));
     if found.is_empty() {
         return Ok(());
     }

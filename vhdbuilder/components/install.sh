@@ -5,7 +5,7 @@ set -euo pipefail
 shopt -s inherit_errexit nullglob
 # shellcheck source=vhdbuilder/components/download.sh
 source "$VHD_STAGING/lib/download.sh"
-# shellcheck source=vhdbuilder/linux/packages/apt.sh
+# shellcheck source=/dev/null # each OS maps its own
 source "$VHD_STAGING/lib/packages.sh"
 
 readonly LIST=$VHD_STAGING/components/list.json

@@ -10,6 +10,8 @@ readonly BOM=$STAMPS/image-bom.json
 readonly NOTES=/opt/azure/vhd-install.complete
 readonly LIST=$VHD_STAGING/components/list.json
 readonly PLACED=$VHD_STAGING/components/placed.tsv
+# The same, left on the image for the records of an image that is made from it.
+readonly INHERITED=$STAMPS/components.tsv
 readonly INVENTORY=$VHD_STAGING/out/inventory.tsv
 
 fail() {
@@ -26,6 +28,7 @@ list_system() (
     # shellcheck source=/dev/null
     source /etc/os-release
     row os "$ID" "${VERSION_ID:-}" "${PRETTY_NAME:-$ID}"
+    row disk "$(df --block-size 1 --output=used / | tr -dc 0-9)"
     if command -v dpkg-query >/dev/null; then
         dpkg-query --show --showformat '${db:Status-Status}\t${Package}\t${Version}\t${Architecture}\t${source:Package}\n' |
             sed -n 's/^installed/deb/p'
@@ -38,7 +41,6 @@ list_system() (
 # A file is hashed again only if it has changed since it was placed.
 list_files() {
     local kind name version path sha256 stamp
-    [[ -e $PLACED ]] || return 0
     while IFS=$'\t' read -r kind name version path sha256 stamp; do
         if [[ $kind == file && -f $path ]]; then
             [[ $(stat --format '%s %y' "$path") == "$stamp" ]] || sha256=$(sha256sum <"$path" | cut -d' ' -f1)
@@ -100,7 +102,6 @@ write_bom() {
 require_components() {
     local lacking
     [[ -e $LIST ]] || return 0
-    touch "$PLACED"
     lacking=$(
         jq --raw-output '(.packages + .images)[] | select(.placement != "script") | "\(.name)\t\(.version)"' "$LIST" |
             awk -F '\t' '
@@ -119,15 +120,13 @@ require_components() {
 write_notes() {
     echo "$VHD_SKU $IMAGE_VERSION"
     echo "Components downloaded in this VHD build:"
-    [[ ! -e $PLACED ]] ||
-        awk -F '\t' '$1 != "image" && !seen[$2, $3]++ { print "  - " $2 " version " ($1 == "package" ? $5 : $3) }' "$PLACED"
+    awk -F '\t' '$1 != "image" && !seen[$2, $3]++ {
+        print "  - " $2 " version " ($1 == "package" ? $5 : $3) }' "$PLACED" | sort
     echo "images pre-pulled:"
     awk -F '\t' '$1 == "image" { print "  - " $2 }' "$INVENTORY"
     echo "=== Installed Packages Begin"
     awk -F '\t' '$1 == "deb" || $1 == "rpm" { print $2, $3, $4 }' "$INVENTORY"
     echo "=== Installed Packages End"
-    echo "Disk usage:"
-    df --human-readable /
     echo "=== os-release Begin"
     cat /etc/os-release
     echo "=== os-release End"
@@ -137,11 +136,13 @@ write_notes() {
 
 # A workspace whose own scripts install components may write these records too.
 has_own_bom() {
-    [[ ! -e $LIST ]] && grep -qsF "\"$IMAGE_VERSION\"" "$BOM"
+    [[ ! -e $LIST && $BOM -nt $INHERITED ]] && grep -qsF "\"$IMAGE_VERSION\"" "$BOM"
 }
 
 main() {
-    mkdir -p "$STAMPS"
+    mkdir -p "$STAMPS" "${PLACED%/*}"
+    [[ -e $LIST || ! -e $INHERITED ]] || cp "$INHERITED" "$PLACED"
+    touch "$PLACED"
     echo "IMAGE_VERSION=$IMAGE_VERSION" >"$STAMPS/image-version"
     {
         list_system
@@ -155,6 +156,7 @@ main() {
     else
         write_bom >"$BOM"
         write_notes >"$NOTES"
+        cut -f1-5 "$PLACED" | sort >"$INHERITED"
     fi
     install -m 0644 "$STAMPS/image-version" "$BOM" "$VHD_STAGING/out/"
     install -m 0644 "$NOTES" "$VHD_STAGING/out/release-notes.txt"

@@ -31,6 +31,19 @@ impl Given {
             .collect()
     }
 
+    fn fits(&self, components: &[Component], builder: Builder) -> bool {
+        let named: Vec<_> = components.iter().filter(|c| c.name == self.name).collect();
+        let Some(first) = named.first() else {
+            return false;
+        };
+        let is_clear = match &self.version {
+            Some(version) => named.iter().any(|c| c.has_version(version)),
+            None => named.len() == 1 || first.kind == Kind::Image,
+        };
+        let is_own = first.local.as_ref().is_some_and(|it| it.is_in_workspace);
+        self.is_explicit || (builder.is_local() && is_clear && !is_own)
+    }
+
     fn parse(text: &str, is_explicit: bool) -> Result<Self, Problem> {
         let parts = text.split_once('=');
         let Some((named, path)) = parts.filter(|(a, b)| !a.is_empty() && !b.is_empty()) else {
@@ -58,20 +71,12 @@ pub(super) fn apply(
     builder: Builder,
     components: &mut Vec<Component>,
 ) -> Result<()> {
-    for entry in given {
-        let named: Vec<_> = components.iter().filter(|c| c.name == entry.name).collect();
-        let fits = match named.as_slice() {
-            [] => false,
-            _ if entry.is_explicit => true,
-            [first, rest @ ..] => {
-                let is_clear =
-                    rest.is_empty() || first.kind == Kind::Image || entry.version.is_some();
-                let is_taken = first.local.is_some()
-                    || given.iter().any(|g| g.is_explicit && g.name == entry.name);
-                builder.is_local() && is_clear && !is_taken
-            }
-        };
-        if fits {
+    for (index, entry) in given.iter().enumerate() {
+        let is_overruled = given[index + 1..].iter().any(|later| {
+            let covers = later.version.is_none() || later.version == entry.version;
+            later.name == entry.name && (covers || later.is_explicit > entry.is_explicit)
+        });
+        if !is_overruled && entry.fits(components, builder) {
             let content =
                 Content::read_file(&entry.path, Path::new(&entry.path), Reading::Verbatim);
             let substitute = Substitute {
@@ -80,6 +85,7 @@ pub(super) fn apply(
                 name: entry.name.clone(),
                 version: entry.version.clone(),
                 path: entry.path.clone(),
+                is_in_workspace: false,
             };
             substitute.apply(components)?;
         } else if entry.is_explicit {
@@ -96,6 +102,7 @@ pub struct Substitute {
     pub name: String,
     pub version: Option<String>,
     pub path: String,
+    pub is_in_workspace: bool,
     pub content: Content,
 }
 
@@ -104,7 +111,7 @@ impl Substitute {
     pub fn apply(&self, components: &mut Vec<Component>) -> Result<()> {
         let is_named = |c: &Component| c.name == self.name;
         let is_replaced = |c: &Component| {
-            let is_it = |version: &String| *version == c.version || version == c.upstream_version();
+            let is_it = |version: &String| c.has_version(version);
             is_named(c) && self.version.as_ref().is_none_or(is_it)
         };
         let replaced = components.iter().position(is_replaced);
@@ -138,6 +145,7 @@ impl Substitute {
         component.local = Some(LocalFile {
             name: file_name.to_string_lossy().into_owned(),
             path: self.path.clone(),
+            is_in_workspace: self.is_in_workspace,
             content: self.content.clone(),
         });
         components.retain(|c| !is_replaced(c));

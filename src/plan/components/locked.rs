@@ -60,6 +60,19 @@ pub fn of_targets(matrix: &Matrix<'_>, selectors: &[String]) -> Result<Vec<Compo
     Ok(all)
 }
 
+/// Drops what no target uses, and returns the names of it.
+pub fn prune(matrix: &Matrix<'_>, lock: &mut Lock) -> Result<Vec<String>> {
+    let open: Vec<_> = matrix
+        .rows
+        .iter()
+        .filter_map(|row| open_base(row.base.as_ref()?))
+        .collect();
+    let mut dropped = lock.prune(&of_targets(matrix, &[])?);
+    let idle = lock.bases.extract_if(.., |name, _| !open.contains(name));
+    dropped.extend(idle.map(|(name, _)| name));
+    Ok(dropped)
+}
+
 /// For `--locked`: each download of `plans` is in the lock, and the lock holds nothing stale.
 pub fn require<'a>(matrix: &Matrix<'_>, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
     let outdated = |why: String| Problem::new(format!("`{LOCK}` {why}")).help("run `vhd lock`");
@@ -71,7 +84,7 @@ pub fn require<'a>(matrix: &Matrix<'_>, plans: impl IntoIterator<Item = &'a Plan
             return Err(outdated(why).at(&component.origin).into());
         }
     }
-    if let Some(stale) = lock.prune(&of_targets(matrix, &[])?).first() {
+    if let Some(stale) = prune(matrix, &mut lock)?.first() {
         return Err(outdated(format!("is stale: no target uses {stale}")).into());
     }
     if lock.builtin != builtin_digest(matrix.workspace)? {

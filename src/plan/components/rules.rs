@@ -37,6 +37,7 @@ pub fn apply(
             files.extend(names.into_iter().map(|name| Substitute {
                 name,
                 version: None,
+                is_in_workspace: true,
                 path: path.0.clone(),
                 content: content.clone(),
             }));
