@@ -11,6 +11,7 @@ readonly SYFT=1.44.0
 # Later ones need Node.js 22.
 readonly AZURITE=3.35.0
 readonly AZURE_CLI=2.91.0
+readonly CYCLONEDX=11.14.0
 readonly CHECK_JSONSCHEMA=0.40.0
 
 # shellcheck source=scripts/dev/releases.sh
@@ -58,6 +59,11 @@ python_programs() {
     "$1/bin/pip" install --quiet --no-compile "azure-cli==$AZURE_CLI" "check-jsonschema==$CHECK_JSONSCHEMA"
 }
 
+# Only for the CycloneDX schemas in it.
+cyclonedx_library() {
+    "$1" install --quiet --no-compile --no-deps --target "$2" "cyclonedx-python-lib==$CYCLONEDX"
+}
+
 pause_image() {
     mkdir -p "$1"
     "$ROOT/scripts/dev/pause-image.sh" "$1/pause.tar"
@@ -76,7 +82,7 @@ set_up_for_builds() {
     once "$pause" pause_image
     export PATH=$TOOLS/packer-$PACKER/bin:$TOOLS/kubernetes-$KUBERNETES/bin:$PATH
     # The caller's own entries come last, and win.
-    export VHD_LOCAL="kubelet=$TOOLS/kubernetes-$KUBERNETES/bin/kubelet
+    export VHD_LOCAL="kubelet@$KUBERNETES=$TOOLS/kubernetes-$KUBERNETES/bin/kubelet
 pause=$TOOLS/$pause/pause.tar
 ${VHD_LOCAL:-}"
 }
@@ -91,6 +97,8 @@ set_up_for_tests() {
     once "syft-$SYFT" program syft "$SYFT"
     once "azurite-$AZURITE" npm install --silent "azurite@$AZURITE" --prefix
     once "$python" python_programs
+    once "cyclonedx-$CYCLONEDX" cyclonedx_library "$TOOLS/$python/bin/pip"
+    export VHD_TEST_CYCLONEDX_SCHEMAS=$TOOLS/cyclonedx-$CYCLONEDX/cyclonedx/schema/_res
     PATH+=:$TOOLS/powershell-$POWERSHELL/bin:$TOOLS/syft-$SYFT/bin:$TOOLS/$python/bin
     PATH+=:$TOOLS/azurite-$AZURITE/node_modules/.bin
     export VHD_TEST_CURRENT_PACKER=$TOOLS/packer-$CURRENT_PACKER/bin/packer

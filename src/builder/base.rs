@@ -28,10 +28,11 @@ pub fn inputs(plan: &Plan) -> Result<BTreeMap<String, String>> {
         None => digest::of_value(&(&local.bootstrap, &plan.bootstrap_script, BOOTSTRAP))?,
     };
     let size = plan.settings.disk_gb().to_string();
-    Ok(BTreeMap::from([
-        ("base".to_owned(), recipe),
-        ("disk size".to_owned(), size),
-    ]))
+    let mut inputs = BTreeMap::from([("base".to_owned(), recipe), ("disk size".to_owned(), size)]);
+    if let (None, Some(snapshot)) = (local.image.source(), &plan.network.apt_snapshot) {
+        inputs.insert("apt snapshot".to_owned(), snapshot.clone());
+    }
+    Ok(inputs)
 }
 
 /// The mistakes in a base's settings that can be found without reading it.

@@ -5,7 +5,7 @@ use crate::build::{self, Options};
 use crate::builder::requirements;
 use crate::host::cancel;
 use crate::image::record::Record;
-use crate::plan::{Builder, Plan};
+use crate::plan::{Builder, Plan, components};
 use crate::report;
 use crate::triage::Signatures;
 use anyhow::{Context, Result, bail};
@@ -50,6 +50,10 @@ pub struct Args {
     #[command(flatten)]
     pis: PisArgs,
 
+    /// Fail if `vhdbuilder/vhd.lock` lacks a download or is stale
+    #[arg(long)]
+    locked: bool,
+
     #[command(flatten)]
     plan: PlanArgs,
 
@@ -74,16 +78,21 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             root,
         };
         let (versions, plan_options) = (args.versions.read(matrix)?, args.plan.options()?);
-        let mut tasks = Vec::new();
+        let (mut plans, mut tasks) = (Vec::new(), Vec::new());
         for row in matrix.select(&args.selectors)? {
             let plan_for = |builder| Plan::new(matrix, &row.target, builder, &plan_options);
             let plan = args
                 .builder
                 .map_or_else(|| requirements::fastest(plan_for), plan_for)?;
+            plans.push(plan.clone());
             tasks.push(
                 args.pis
                     .task(matrix, plan, &plan_options, &versions, &options)?,
             );
+        }
+        components::report_warnings(matrix.workspace, &plans)?;
+        if args.locked {
+            components::locked::require(matrix, &plans)?;
         }
         tasks.iter().try_for_each(|task| task.check(&options))?;
         cancel::watch()?;

@@ -122,7 +122,11 @@ pub(super) fn add_to(plan: &mut Plan, workspace: &Workspace, options: &Options) 
         }
         lock.apply(&mut components);
         plan.components = components;
-    } else if let Some(given) = options.local.iter().find(|given| given.is_explicit && !options.bake) {
+    } else if let Some(given) = options
+        .local
+        .iter()
+        .find(|given| given.is_explicit && !options.bake)
+    {
         let (name, target) = (&given.name, &plan.target.name);
         let message =
             format!("`--local {name}` has no use: no step of `{target}` takes components");

@@ -1,4 +1,6 @@
 mod azure_settings;
+mod components;
+pub mod fetch;
 mod in_pipeline;
 mod linux;
 mod matrix;

@@ -1,4 +1,5 @@
 mod azure_source;
+mod components;
 mod matrix;
 mod triage;
 mod windows;

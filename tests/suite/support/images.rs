@@ -38,13 +38,19 @@ impl Project {
         let plan = Project::empty().json(&format!("plan {TARGET} --builder nspawn"));
         let bootstrap = &plan["settings"]["local"]["bootstrap"];
         let script = bootstrap["script"].as_str().unwrap();
-        let project = Project::with_manifest(&format!(
+        Project::with_manifest(&format!(
             "format = 1\ntargets = ['{TARGET}']\nos.debian.family = 'linux'\ninclude = ['vhdbuilder/more.toml']\n\
              [[set]]\ndisk_gb = 4\nlocal.bootstrap = {{ suite = {}, script = '{script}', packages = {} }}\n",
             bootstrap["suite"], bootstrap["packages"]
         ))
         .file("vhdbuilder/more.toml", manifest)
-        .file(script, std::fs::read(super::repository(script)).unwrap());
+        .file(script, std::fs::read(super::repository(script)).unwrap())
+        .with_base()
+    }
+
+    /// Puts builtin's Debian base, and nothing else, into the project's own cache.
+    pub fn with_base(self) -> Self {
+        let plan = Project::empty().json(&format!("plan {TARGET} --builder nspawn"));
         let key = plan["layers"][0]["key"].as_str().unwrap();
         let base = shared_cache().join("layers").join(key);
         if Project::empty()
@@ -55,9 +61,9 @@ impl Project {
         {
             node_image();
         }
-        std::fs::create_dir_all(project.path(".cache/layers")).unwrap();
-        std::os::unix::fs::symlink(base, project.path(".cache/layers").join(key)).unwrap();
-        project
+        std::fs::create_dir_all(self.path(".cache/layers")).unwrap();
+        std::os::unix::fs::symlink(base, self.path(".cache/layers").join(key)).unwrap();
+        self
     }
 
     /// Builds `TARGET` as `VERSION`.

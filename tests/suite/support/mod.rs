@@ -4,6 +4,8 @@ pub mod agent;
 pub mod azure;
 pub mod azurite;
 pub mod images;
+pub mod registry;
+pub mod server;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};
