@@ -79,7 +79,7 @@ remove_provisioning_state() {
 remove_logs_and_caches() {
     rm -rf /var/log/journal/* /tmp/* /var/tmp/* /var/crash/* /var/backups/* /var/lib/systemd/coredump/* \
         /root/.{bash_history,cache,lesshst,wget-hsts} /var/cache/{dnf,tdnf}/* /var/lib/apt/lists/* \
-        /var/cache/apt/{*.bin,archives/*.deb} /var/cache/debconf/*-old /var/lib/dpkg/*-old
+        /var/cache/apt/{*.bin,archives/*.deb} /var/cache/{debconf/*-old,ldconfig/aux-cache} /var/lib/dpkg/*-old
     find /var/log -type f -delete
 }
 
