@@ -36,6 +36,11 @@ function Set-Workspace([string] $Server, $Ca) {
                 @{ WindowsSkuMatch = '2022*'; Path = $Key; Name = 'Text'; Value = '$(not code)'; Type = 'String' }
             )
         })
+    Set-File "$Scratch/pool.toml" @"
+format = 1
+base = { kubernetes_version = "1.34", network_plugin = "none" }
+cluster = { server = "https://127.0.0.1:1", ca = "ca.pem" }
+"@
     Set-File "$Scratch/vhdbuilder/vhd.toml" @"
 format = 1
 extends = "builtin"
@@ -54,13 +59,24 @@ function Invoke-Step([string] $Name, $Settings = @{}) {
     & "$Repository/vhdbuilder/windows/steps/$Name.ps1"
 }
 
-Test 'builtin makes an image' {
+function Start-NewVm([string] $Id) {
+    Set-Registry "$SetupKey\State" ImageState IMAGE_STATE_COMPLETE
+    Set-Registry 'HKLM:\SOFTWARE\Microsoft\Cryptography' MachineGuid $Id
+}
+
+Test 'builtin makes an image, which is baked, and becomes a node with a hotfix' {
     $ca = New-Certificate
     Set-Registry $Key Flags 1 DWord
     Set-Registry "$SetupKey\SysPrepExternal\Generalize" agent 'C:\VMAgentDisabler.dll,Disable'
     Set-Registry "$SetupKey\SysPrepExternal\Generalize" other 'C:\other.dll'
     'Windows/Temp/junk', 'Windows/Temp/packer-1.out', 'ProgramData/ssh/ssh_host_rsa_key' | ForEach-Object { Set-File "$env:SystemDrive/$_" '' }
-    $log = Use-Server { Set-Workspace $args[0] $ca; Invoke-Build windows-2022-gen2 202601.05.0 }
+    $log = Use-Server {
+        Set-Workspace $args[0] $ca
+        $null = Invoke-Vhd build windows-2022-gen2 --builder azure --image-version 202601.05.0 --pis "$Scratch/pool.toml" --out "$Scratch/out"
+        Invoke-Packer "$Scratch/azure/packer/0"
+    }
+    $built = "$Scratch/out/windows-2022-gen2/20348.200.260105"
+    Assert-Has (Get-ChildItem $built).Name provisioning-scripts.zip
     $calls = Get-State calls
 
     Assert-Lacks $log hidden
@@ -90,6 +106,27 @@ Test 'builtin makes an image' {
     Set-State calls ''
     1, 2 | ForEach-Object { & "$env:SystemDrive/k/startup.ps1" }
     Assert-Equal (Get-State calls) "WinRM Running`nRemove-WSManInstance HTTPS`n"
+
+    Start-NewVm bake
+    'BOOTSTRAP_TOKEN', 'NODE_NAME', 'CLUSTER_SERVER', 'CLUSTER_CA' | ForEach-Object { Set-Content "env:$_" "canary-$_" }
+    Assert-Has (Invoke-Packer "$Scratch/azure/packer/1") vhd-sealed
+    Assert-Equal (Get-ChildItem "$env:SystemDrive/AzureData").Name base_prep.complete, base_prep.json
+
+    Start-NewVm node
+    $env:BOOTSTRAP_TOKEN = 'abcdef.0123456789abcdef'
+    Set-File "$Scratch/parts/windows/provision/node-prep.ps1" ((Get-File "$Repository/parts/windows/provision/node-prep.ps1") + "'fixed'")
+    Add-Content "$Scratch/vhdbuilder/vhd.toml" "`n[[remove]]`nfiles = ['C:/k/provision/wait.ps1']"
+    $null = Invoke-Vhd node windows-2022-gen2 "$Scratch/pool.toml" --hotfix $built --out "$Scratch/node"
+    Assert-Lacks (Get-File "$Scratch/node/custom-data") $env:BOOTSTRAP_TOKEN
+    Copy-Item "$Scratch/node/custom-data" "$env:SystemDrive/AzureData/CustomData.bin"
+    $set, $command = (Get-File "$Scratch/node/protected-settings.json" | ConvertFrom-Json).commandToExecute -split '&& '
+    Assert-Equal $set "set BOOTSTRAP_TOKEN=$env:BOOTSTRAP_TOKEN"
+    $program, $words = (-split $command) -replace '^C:', $env:SystemDrive
+    $result = & $program @words | ConvertFrom-Json
+    Assert-Equal "$($result.ExitName) $($result.Error)" 'SUCCESS '
+    Assert-Has $result.Output 'BasePrep was baked into this image: skipped'
+    Assert-Has $result.Output fixed
+    Assert-Equal (Test-Path "$env:SystemDrive/k/provision/wait.ps1") $false
 }
 
 Test 'a patch that fails, and a download that fails or differs, end the step' {

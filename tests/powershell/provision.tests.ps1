@@ -177,6 +177,16 @@ Test 'waiting takes no result of another machine or attempt, or of one that stil
     Assert-Equal (Wait-Node) 124
 }
 
+Test 'a hotfix for another image is not applied' {
+    New-Node
+    Set-File "$env:SystemDrive/image-bom.json" '{"sku": "windows-2025", "imageVersion": "26100.2.260105"}'
+    . "$env:SystemDrive/k/provision/hotfix.ps1"
+    Install-Hotfix @{ sku = '2025'; image_version = '26100.1.260105'; zip = 'not base64' }
+    Assert-Has (Get-Data CustomDataSetupScript.log) 'not applied'
+    Set-Config { $config.hotfix = @{ sku = '2025'; image_version = '26100.2.260105'; zip = 'not base64' } }
+    $null = Start-Node HOTFIX_FAILED
+}
+
 Test 'a reader never sees part of a file' {
     . "$Repository/parts/windows/provision/common.ps1"
     Write-Text "$Scratch/result" ('a' * 100000)

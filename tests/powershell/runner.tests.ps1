@@ -11,7 +11,7 @@ os.windows.family = "windows"
 base = { publisher = "MicrosoftWindowsServer", offer = "WindowsServer", sku = "2022-datacenter" }
 $Entries
 "@
-    Invoke-Build windows-2022-gen2
+    Invoke-Packer (Invoke-Vhd render windows-2022-gen2 --image-version 20348.100.260105 --builder azure --out "$Scratch/rendered")
 }
 
 function Step([string] $Text, [string] $More) {

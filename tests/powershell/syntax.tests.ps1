@@ -27,7 +27,7 @@ function Get-Scripts([string[]] $Folders) {
 }
 
 Test 'every file parses' {
-    $files = Get-Scripts packer, parts, vhdbuilder, tests
+    $files = Get-Scripts packer, parts, src, vhdbuilder, tests
     Assert-Has $files.Name run.ps1
     foreach ($file in $files) {
         $errors = $null
@@ -37,7 +37,7 @@ Test 'every file parses' {
 }
 
 Test 'nothing needs PowerShell 6 or later' {
-    foreach ($file in Get-Scripts packer, parts, vhdbuilder) {
+    foreach ($file in Get-Scripts packer, parts, src, vhdbuilder) {
         Assert-Equal "$file $(Get-Fault (Get-File $file))" "$file "
     }
 }

@@ -27,12 +27,11 @@ function Invoke-Provisioner([string] $Kind, [string] $Block, [string] $Folder) {
     }
 }
 
-# Renders $Target of the workspace in $Scratch, and builds it. Gives the log, or throws it.
-function Invoke-Build([string] $Target, [string] $Version = '20348.100.260105') {
-    $folder = Invoke-Vhd render $Target --image-version $Version --builder azure --out "$Scratch/rendered"
+# Builds a rendering. Gives the log, or throws it.
+function Invoke-Packer([string] $Folder) {
     $log = @()
-    foreach ($found in [regex]::Matches((Get-File "$folder/build.pkr.hcl"), '(?ms)^  provisioner "(.*?)" \{(.*?)^  \}')) {
-        $log += Invoke-Provisioner $found.Groups[1].Value $found.Groups[2].Value $folder
+    foreach ($found in [regex]::Matches((Get-File "$Folder/build.pkr.hcl"), '(?ms)^  provisioner "(.*?)" \{(.*?)^  \}')) {
+        $log += Invoke-Provisioner $found.Groups[1].Value $found.Groups[2].Value $Folder
         if ($LASTEXITCODE -ne 0) { throw $log -join "`n" }
     }
     $log

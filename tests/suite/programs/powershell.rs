@@ -10,6 +10,8 @@ fn passes(name: &str) {
             .arg(repository(&format!("tests/powershell/{name}.tests.ps1")))
             .env("VHD", env!("CARGO_BIN_EXE_vhd"))
             .env("POWERSHELL_TELEMETRY_OPTOUT", "1")
+            // Each pwsh is short-lived, and would spend a fifth of its time on profiling itself.
+            .env("DOTNET_TieredPGO", "0")
             .env_remove("TF_BUILD"),
     )
     .succeeds();
@@ -29,7 +31,7 @@ fn the_runner_does_what_is_rendered() {
 }
 
 #[test]
-#[ignore = "needs pwsh and busybox"]
+#[ignore = "needs pwsh, jq, curl and busybox"]
 fn builtins_steps_make_an_image() {
     passes("image");
 }
