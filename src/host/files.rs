@@ -142,6 +142,7 @@ fn sweep(parent: &Path) -> Result<()> {
             && let Ok(folder) = File::open(entry.path())
             && folder.file().try_lock().is_ok()
         {
+            super::process::stop_orphans(&entry.path());
             // Another user's leftovers cannot be removed, and are no reason to stop.
             let _ = fs_err::remove_dir_all(entry.path());
         }

@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 const LONGEST_LINE: u64 = 1 << 20;
+/// Marks a program and all that it starts, for `stop_orphans`.
+const STARTED_IN: &str = "VHD_STARTED_IN";
 const TAIL_LINES: usize = 15;
 
 /// Looks on `PATH`, then in the `sbin` folders that an ordinary user's `PATH` lacks.
@@ -31,6 +33,23 @@ pub fn search_path() -> OsString {
     let mut path = std::env::var_os("PATH").unwrap_or_default();
     path.push(":/usr/sbin:/sbin");
     path
+}
+
+/// Ends what a killed `vhd` started in `folder`: QEMU outlives a Packer that was killed too.
+pub fn stop_orphans(folder: &Path) {
+    let mark = format!("{STARTED_IN}={}", folder.display());
+    for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let pid = process
+            .file_name()
+            .to_str()
+            .and_then(|name| Pid::from_raw(name.parse().ok()?));
+        let variables = std::fs::read(process.path().join("environ")).unwrap_or_default();
+        let mut variables = variables.split(|&byte| byte == 0);
+        if let Some(pid) = pid.filter(|_| variables.any(|pair| pair.starts_with(mark.as_bytes()))) {
+            // It may have ended already.
+            let _ = rustix::process::kill_process(pid, Signal::TERM);
+        }
+    }
 }
 
 pub fn last_lines(output: &[u8], count: usize) -> String {
@@ -79,6 +98,7 @@ impl Program {
 
     pub fn within(self, folder: &Path) -> Self {
         self.with(|expression| expression.dir(folder))
+            .env(STARTED_IN, folder)
     }
 
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {

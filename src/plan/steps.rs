@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub const IMAGE_VERSION: &str = "IMAGE_VERSION";
 pub const IMAGE_DATE: &str = "IMAGE_DATE";
+/// Linux starts no program with a variable above 128 KiB.
+const LONGEST_VALUE: usize = 100_000;
 /// What a build itself puts in the output folder.
 pub const RESERVED_OUTPUTS: [&str; 9] = [
     "image-version",
@@ -92,6 +94,7 @@ pub(super) fn resolve(
             origin: entry.document.origin(&entry.name),
         };
         add_variables(&mut step, scope, &placed, settings, options)?;
+        check_lengths(&step)?;
         steps.push(step);
     }
     check_secrets_stay_secret(&entries)?;
@@ -236,6 +239,21 @@ fn add_vars(
         }
     }
     Ok(())
+}
+
+fn check_lengths(step: &Step) -> Result<(), Problem> {
+    match step
+        .env
+        .iter()
+        .find(|(_, value)| value.len() > LONGEST_VALUE)
+    {
+        Some((name, _)) => Err(Problem::new(format!("the value of `{name}` is too long"))
+            .at(&step.origin)
+            .help(format!(
+                "a variable holds up to {LONGEST_VALUE} bytes; map a file instead"
+            ))),
+        None => Ok(()),
+    }
 }
 
 fn check_secrets_stay_secret(entries: &[Entry<'_, StepEntry>]) -> Result<(), Problem> {

@@ -1,10 +1,14 @@
 mod azure_settings;
 mod components;
 pub mod fetch;
+mod build;
 mod in_pipeline;
+mod layers;
 mod linux;
+mod manifest;
 mod matrix;
 mod node;
+mod plan;
 mod release;
 mod triage;
 mod windows;

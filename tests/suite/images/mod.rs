@@ -1,2 +1,6 @@
 mod components;
+mod boot;
+mod build;
+mod layers;
 mod linux;
+mod signals;
