@@ -100,6 +100,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             task.run(&options)
                 .with_context(|| task.job().plan.target.name.clone())
         });
+        super::build_summary::tell_pipeline(&tasks, &results)?;
         print(&tasks, results, args.format)
     })
 }

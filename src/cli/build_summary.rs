@@ -1,13 +1,13 @@
 //! What `vhd build` tells a pipeline about the images that it made.
 
-use crate::build::Job;
+use super::pis::Task;
 use crate::image::record::Record;
 use crate::report::{markdown, pipeline};
 use anyhow::Result;
 
-pub fn tell_pipeline(jobs: &[Job], results: &[Result<Record>]) -> Result<()> {
-    if let ([job], [Ok(record)]) = (jobs, results) {
-        pipeline::set_output("VHD_BUILD_FOLDER", &job.folder.to_string_lossy());
+pub fn tell_pipeline(tasks: &[Task], results: &[Result<Record>]) -> Result<()> {
+    if let ([task], [Ok(record)]) = (tasks, results) {
+        pipeline::set_output("VHD_BUILD_FOLDER", &task.job().folder.to_string_lossy());
         pipeline::set_output("VHD_VERSION", &record.image_version);
         pipeline::set_output("VHD_FINGERPRINT", &record.fingerprint);
     }

@@ -4,3 +4,6 @@ mod build;
 mod layers;
 mod linux;
 mod signals;
+mod in_pipeline;
+mod linux;
+mod upload;

@@ -5,4 +5,6 @@ mod azure_publish;
 pub mod azure_source;
 mod downloads;
 mod pipeline_schema;
+mod pipelines;
 mod powershell;
+mod upload;

@@ -1,0 +1,138 @@
+//! Page blobs, through `vhd publish` into Azurite.
+
+use crate::support::azurite::Azurite;
+use crate::support::{Outcome, Project, VERSION};
+use serde_json::{Value, json};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+const MIB: u64 = 1 << 20;
+const BLOB: &str = "debian-12-gen2-202601.05.0.vhd";
+const PUBLISH: &str = "publish out/debian-12-gen2 --allow-substitutes";
+
+/// A local build of a disk that qemu-img made, with this many bytes of data at each offset.
+fn build(azurite: &Azurite, size: u64, data: &[(u64, u64)]) -> Project {
+    let project = Project::with_manifest("format = 1\ntargets = ['debian-12-gen2']\nos.debian.family = 'linux'\n\
+         [[set]]\nbase = { publisher = 'p', offer = 'o', sku = 's' }\nazure.vm_size = 'Standard_D2s_v5'")
+        .on_azure()
+        .env("CLASSIC_BLOB", &azurite.container_url());
+    let mut record = project.build_candidate("debian-12-gen2");
+    record["candidate"] = Value::Null;
+    let mut create = Command::new("qemu-img");
+    create.args(["create", "-f", "vpc", "-o", "subformat=fixed,force_size"]);
+    Outcome::of(create.arg(disk(&project)).arg(size.to_string())).succeeds();
+    let file = File::options().write(true).open(disk(&project)).unwrap();
+    for &(offset, length) in data {
+        let pattern: Vec<u8> = (1..=251).collect();
+        let bytes = pattern.repeat(length as usize / pattern.len() + 1);
+        file.write_all_at(&bytes[..length as usize], offset)
+            .unwrap();
+    }
+    record_disk(&project, record);
+    project
+}
+
+fn disk(project: &Project) -> PathBuf {
+    project.output("debian-12-gen2.vhd")
+}
+
+fn record_disk(project: &Project, mut record: Value) {
+    let sum = Outcome::of(
+        Command::new("openssl")
+            .args(["dgst", "-sha256", "-r"])
+            .arg(disk(project)),
+    );
+    let size = disk(project).metadata().unwrap().len();
+    record["outputs"]["debian-12-gen2.vhd"] =
+        json!({"sha256": sum.succeeds().stdout[..64], "size": size});
+    std::fs::write(project.output("build.json"), record.to_string()).unwrap();
+}
+
+/// As if the last run had died before it made the gallery version.
+fn forget_release(project: &Project) {
+    let version = format!("galleries/nodes/debian-12-gen2/versions/{VERSION}.json");
+    std::fs::remove_file(project.azure(&version)).unwrap();
+}
+
+fn read_back(azurite: &Azurite) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    azurite.read(BLOB).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+#[ignore = "needs Azurite, qemu-img and jq"]
+fn a_second_run_sends_only_what_does_not_read_back() {
+    let azurite = Azurite::start();
+    let project = build(
+        &azurite,
+        32 * MIB,
+        &[(0, 9 * MIB), (20 * MIB + 700, 10), (32 * MIB - 512, 512)],
+    );
+    let sent = || {
+        project.json(PUBLISH)["upload"]["sent_bytes"]
+            .as_u64()
+            .unwrap()
+    };
+    assert_eq!(sent(), 9 * MIB + 3 * 512);
+    forget_release(&project);
+    assert_eq!(sent(), 0);
+
+    forget_release(&project);
+    azurite.write_pages(BLOB, 20 * MIB as usize + 512, &[9; 512]);
+    azurite.write_pages(BLOB, 15 * MIB as usize, &[9; 512]);
+    assert_eq!(sent(), 2 * 512);
+    assert!(read_back(&azurite) == std::fs::read(disk(&project)).unwrap());
+}
+
+#[test]
+#[ignore = "needs Azurite, qemu-img and jq"]
+fn a_bad_disk_is_not_sent_and_another_blob_is_not_overwritten() {
+    let azurite = Azurite::start();
+    build(&azurite, MIB + 512, &[])
+        .vhd(PUBLISH)
+        .exits(2, &["not aligned to 1 MiB"]);
+    build(&azurite, MIB, &[(MIB + 70, 4)])
+        .vhd(PUBLISH)
+        .exits(2, &["checksum is wrong"]);
+    assert_eq!(azurite.blobs(), [""; 0]);
+
+    azurite.put(BLOB, &[7; 1024]);
+    let project = build(&azurite, MIB, &[(0, 512)]);
+    let outcome = project.vhd(PUBLISH).exits(1, &["holds something else"]);
+    assert!(!outcome.stderr.contains("sig="));
+    assert_eq!(read_back(&azurite), [7; 1024]);
+    assert!(
+        !project
+            .versions("debian-12-gen2")
+            .contains(&VERSION.to_owned())
+    );
+}
+
+#[test]
+#[ignore = "needs Azurite, qemu-img and jq"]
+fn slow_a_sparse_disk_of_30_gib_takes_under_100_mb_of_memory() {
+    let azurite = Azurite::start();
+    let data: Vec<_> = (0..30).map(|gib| (gib << 30, 12 * MIB)).collect();
+    let project = build(&azurite, 30 << 30, &data);
+    let mut publish = project
+        .command(PUBLISH)
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut peak_kib: u64 = 0;
+    while publish.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", publish.id())).unwrap();
+        if let Some(line) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+            peak_kib = line.trim_end_matches("kB").trim().parse().unwrap();
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    println!("peak memory: {peak_kib} KiB");
+    assert!(publish.wait().unwrap().success());
+    assert_eq!(azurite.written(BLOB), 360 * MIB + 512);
+    assert!((1..100_000_000).contains(&(peak_kib * 1024)));
+}
