@@ -1,9 +1,8 @@
-mod components;
 mod boot;
 mod build;
+mod components;
+mod in_pipeline;
 mod layers;
 mod linux;
 mod signals;
-mod in_pipeline;
-mod linux;
 mod upload;
