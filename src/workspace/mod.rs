@@ -70,11 +70,13 @@ impl Workspace {
         let start = fs_err::canonicalize(start).map_err(|error| Problem::new(error.to_string()))?;
         match start.ancestors().find(|dir| dir.join(MANIFEST).exists()) {
             Some(root) => Self::open(root),
-            None => {
-                let documents = Document::load_all(&Tree::Builtin, Author::Builtin)?;
-                Ok(Self::new(start, vec![Tree::Builtin], documents))
-            }
+            None => Self::builtin(start),
         }
+    }
+
+    pub fn builtin(root: PathBuf) -> Result<Self> {
+        let documents = Document::load_all(&Tree::Builtin, Author::Builtin)?;
+        Ok(Self::new(root, vec![Tree::Builtin], documents))
     }
 
     pub fn open(root: &Path) -> Result<Self> {
