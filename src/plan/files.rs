@@ -128,7 +128,7 @@ pub(super) fn all_destinations(workspace: &Workspace) -> Vec<String> {
     destinations
 }
 
-pub(super) fn is_within(path: &str, file_or_folder: &str) -> bool {
+pub fn is_within(path: &str, file_or_folder: &str) -> bool {
     let on_windows = !path.starts_with('/');
     let comparable = |path: &str| match on_windows {
         true => path.replace('\\', "/").to_lowercase(),
@@ -138,7 +138,7 @@ pub(super) fn is_within(path: &str, file_or_folder: &str) -> bool {
 }
 
 /// An absolute path of a guest, in the one spelling that plans use.
-pub(super) fn guest_path(path: &str, family: Family) -> Result<String, Problem> {
+pub fn guest_path(path: &str, family: Family) -> Result<String, Problem> {
     let (root, rest, example) = match family {
         Family::Linux => (
             String::new(),
