@@ -7,6 +7,7 @@ mod build_summary;
 mod cache;
 mod completions;
 mod components;
+mod diff;
 mod doctor;
 mod fetch;
 mod gc;
@@ -60,6 +61,7 @@ enum Command {
     Matrix(matrix::Args),
     Plan(plan::Args),
     Lint(lint::Args),
+    Diff(diff::Args),
     Components(components::Args),
     Lock(lock::Args),
     Fetch(fetch::Args),
@@ -84,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args, &directory),
         Command::Matrix(args) => matrix::run(&args, &directory),
         Command::Plan(args) => plan::run(&args, &directory),
+        Command::Diff(args) => diff::run(&args, &directory),
         Command::Lint(args) => lint::run(&args, &directory),
         Command::Components(args) => components::run(&args, &directory),
         Command::Lock(args) => lock::run(&args, &directory),

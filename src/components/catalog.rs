@@ -171,7 +171,7 @@ fn find_idle_keys<'a>(value: &'a Value, free_levels: u8, idle: &mut BTreeSet<&'a
     }
 }
 
-fn malformed(source: &Arc<Source>, error: &serde_json::Error, key: &str) -> Problem {
+pub fn malformed(source: &Arc<Source>, error: &serde_json::Error, key: &str) -> Problem {
     let lines = source.text.split_inclusive('\n');
     let before: usize = lines
         .take(error.line().saturating_sub(1))

@@ -7,7 +7,7 @@ pub mod placeholders;
 mod reference;
 mod resolve;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, malformed};
 pub use reference::Reference;
 pub use resolve::Platform;
 

@@ -1,5 +1,6 @@
 //! The formats of a finished image.
 
+pub mod bom;
 pub mod disk;
 pub mod inventory;
 pub mod locate;

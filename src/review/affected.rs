@@ -19,13 +19,13 @@ pub struct Affected<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Difference {
-    /// `target`, `file`, `step`, `setting`, or `plan` for any other part of a plan.
+    /// `target`, `file`, `step`, `component`, `setting`, or `plan` for any other part of a plan.
     pub what: &'static str,
     pub name: String,
     pub change: Change,
-    /// Set if only a local builder sees it.
+    /// `qemu`, `nspawn` or `pis`, if a plain build on Azure does not see it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub builder: Option<String>,
+    pub only_with: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -73,49 +73,62 @@ pub fn since<'a>(
     Ok(affected)
 }
 
-/// The plan for Azure, then those for the local builders that can build the target.
-pub fn plans(matrix: &Matrix<'_>, target: &Target) -> Result<Vec<Plan>> {
-    let mut plans = Vec::new();
-    for builder in Builder::ALL {
-        let plan = Plan::new(matrix, target, builder, &Options::default())?;
-        if !builder.is_local() || plan.require_suitable_builder().is_ok() {
-            plans.push(plan);
-        }
+/// The plan for Azure comes first, under no name. The others are those of the local builders that
+/// can build the target, and that of its bake.
+pub type Plans = Vec<(Option<String>, Plan)>;
+
+pub fn plans(matrix: &Matrix<'_>, target: &Target) -> Result<Plans> {
+    let plan = |builder, bake| {
+        Plan::new(
+            matrix,
+            target,
+            builder,
+            &Options {
+                bake,
+                ..Options::default()
+            },
+        )
+    };
+    let mut plans = vec![(None, plan(Builder::Azure, false)?)];
+    for builder in [Builder::Qemu, Builder::Nspawn] {
+        let local =
+            Some(plan(builder, false)?).filter(|plan| plan.require_suitable_builder().is_ok());
+        plans.extend(local.map(|plan| (Some(builder.to_string()), plan)));
+    }
+    if matrix
+        .workspace
+        .entries(|manifest| &manifest.step)
+        .any(|step| step.bake)
+    {
+        plans.push((Some("pis".to_owned()), plan(Builder::Azure, true)?));
     }
     Ok(plans)
 }
 
 /// Takes the plans of one target. There are none on the side that lacks the target.
-pub fn differences(old: &[Plan], new: &[Plan]) -> Result<Vec<Difference>> {
-    match (old, new) {
-        ([], [plan, ..]) => {
-            return Ok(vec![Difference::new(
-                "target",
-                &plan.target.name,
-                Change::Added,
-            )]);
-        }
-        ([plan, ..], []) => {
-            return Ok(vec![Difference::new(
-                "target",
-                &plan.target.name,
-                Change::Removed,
-            )]);
-        }
-        _ => {}
+pub fn differences(old: &Plans, new: &Plans) -> Result<Vec<Difference>> {
+    if let ([], [(_, plan), ..]) | ([(_, plan), ..], []) = (&old[..], &new[..]) {
+        let change = if old.is_empty() {
+            Change::Added
+        } else {
+            Change::Removed
+        };
+        return Ok(vec![Difference::new("target", &plan.target.name, change)]);
     }
     let mut found: Vec<Difference> = Vec::new();
-    for new in new {
-        let Some(old) = old.iter().find(|old| old.builder == new.builder) else {
+    for (way, new) in new {
+        let Some((_, old)) = old.iter().find(|(other, _)| other == way) else {
             continue;
         };
-        for mut difference in between(old, new)? {
+        for difference in between(old, new)? {
             if !found
                 .iter()
                 .any(|known| (known.what, &known.name) == (difference.what, &difference.name))
             {
-                difference.builder = new.builder.is_local().then(|| new.builder.to_string());
-                found.push(difference);
+                found.push(Difference {
+                    only_with: way.clone(),
+                    ..difference
+                });
             }
         }
     }
@@ -124,17 +137,15 @@ pub fn differences(old: &[Plan], new: &[Plan]) -> Result<Vec<Difference>> {
 
 /// Compares all that is serialised, so that a new part of a plan cannot be forgotten here.
 fn between(old: &Plan, new: &Plan) -> Result<Vec<Difference>> {
+    if serde_json::to_vec(old)? == serde_json::to_vec(new)? {
+        return Ok(Vec::new());
+    }
     let (old_parts, new_parts) = (parts(old)?, parts(new)?);
     let keys: BTreeSet<_> = old_parts.keys().chain(new_parts.keys()).collect();
     let mut found = Vec::new();
     for key @ (what, name) in keys {
-        let change = match (old_parts.get(key), new_parts.get(key)) {
-            (old, new) if old == new => continue,
-            (None, _) => Change::Added,
-            (_, None) => Change::Removed,
-            _ => Change::Changed,
-        };
-        found.push(Difference::new(what, name, change));
+        let change = Change::between(old_parts.get(key), new_parts.get(key));
+        found.extend(change.map(|change| Difference::new(what, name, change)));
     }
     let shared_steps = |one: &Plan, other: &Plan| -> Vec<String> {
         let names = one.steps.iter().map(|step| step.name.clone());
@@ -166,6 +177,16 @@ fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
                     );
                 }
             }
+            ("components", Value::Array(items)) => {
+                for item in items {
+                    let [name, version] =
+                        ["name", "version"].map(|key| item[key].as_str().unwrap_or_default());
+                    let same = parts
+                        .entry(("component", format!("{name} {version}")))
+                        .or_insert(Value::Null);
+                    *same = Value::Array(vec![same.take(), item]);
+                }
+            }
             ("settings", Value::Object(settings)) => {
                 let mut pending: Vec<_> = settings.into_iter().collect();
                 while let Some((name, value)) = pending.pop() {
@@ -186,13 +207,24 @@ fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
     Ok(parts)
 }
 
+impl Change {
+    pub fn between<T: PartialEq>(old: Option<T>, new: Option<T>) -> Option<Self> {
+        match (old, new) {
+            (old, new) if old == new => None,
+            (None, _) => Some(Self::Added),
+            (_, None) => Some(Self::Removed),
+            _ => Some(Self::Changed),
+        }
+    }
+}
+
 impl Difference {
     pub fn new(what: &'static str, name: &str, change: Change) -> Self {
         Self {
             what,
             name: name.to_owned(),
             change,
-            builder: None,
+            only_with: None,
         }
     }
 }
@@ -203,9 +235,9 @@ impl fmt::Display for Difference {
             "plan" => write!(f, "{} {}", self.name.replace('_', " "), self.change)?,
             what => write!(f, "{what} {} {}", self.name, self.change)?,
         }
-        self.builder
+        self.only_with
             .iter()
-            .try_for_each(|builder| write!(f, " (with {builder})"))
+            .try_for_each(|way| write!(f, " (with {way})"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The scripts that one target gets, and how they refer to each other.
 
 use super::library::Library;
-use super::script::word::{OWN_FOLDER, Value};
+use super::script::word::{OWN_PATH, Value, fits, normal_path};
 use super::script::{Assignment, Command, Function, Script};
 use crate::plan::Plan;
 use crate::plan::files::{File, LINUX_STAGING, WINDOWS_STAGING};
@@ -145,14 +145,7 @@ impl<'a> Image<'a> {
     ) -> impl Iterator<Item = &(Place<'a>, &'a Command, String)> {
         let to = place.file.map(|file| self.spelling(&file.to));
         self.sourced.iter().filter(move |(_, _, pattern)| {
-            to.as_ref().is_some_and(|to| {
-                match (pattern.split_once('*'), pattern.rsplit_once('*')) {
-                    (Some((start, _)), Some((_, end))) => {
-                        pattern != "*" && to.starts_with(start) && to.ends_with(end)
-                    }
-                    _ => to == pattern,
-                }
-            })
+            pattern != "*" && to.as_ref().is_some_and(|to| fits(pattern, to))
         })
     }
 
@@ -177,7 +170,8 @@ impl<'a> Image<'a> {
             if !seen.insert(place.id()) || !is_loaded {
                 continue;
             }
-            if place.is_top() || !is_called(&place.function.name) {
+            // Its callers may stand in a part that the parser did not understand.
+            if place.is_top() || (place.script.is_understood && !is_called(&place.function.name)) {
                 return true;
             }
             let calls = self.uses(&place.function.name).iter();
@@ -232,7 +226,8 @@ impl<'a> Image<'a> {
     /// What a script gets from `vhd` or from its interpreter.
     fn given(&self, name: &str, place: &Place<'_>) -> Option<String> {
         match (name, self.plan.target.family) {
-            (OWN_FOLDER, _) => Some(place.file?.to.rsplit_once('/')?.0.to_owned()),
+            (OWN_PATH, _) => Some(place.file?.to.clone()),
+            ("psscriptroot", _) => Some(place.file?.to.rsplit_once('/')?.0.to_owned()),
             ("VHD_STAGING", Family::Linux) => Some(LINUX_STAGING.to_owned()),
             ("vhd_staging", Family::Windows) => Some(WINDOWS_STAGING.to_owned()),
             _ => None,
@@ -241,16 +236,7 @@ impl<'a> Image<'a> {
 
     /// With `*` for what is not known, and without `.` and `..`.
     pub fn path(&self, value: &Value) -> String {
-        let spelt = self.spelling(&value.pattern());
-        let mut parts: Vec<&str> = Vec::new();
-        for part in spelt.split('/') {
-            match part {
-                "" | "." if !parts.is_empty() => {}
-                ".." if parts.len() > 1 => drop(parts.pop()),
-                _ => parts.push(part),
-            }
-        }
-        parts.join("/")
+        normal_path(&self.spelling(&value.pattern()))
     }
 
     /// The form in which two paths on this image compare.

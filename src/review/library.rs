@@ -1,4 +1,4 @@
-//! Every script that any target gets, parsed once.
+//! Every script that any target gets or is checked with, parsed once.
 
 use super::script::word::Word;
 use super::script::{Command, Function, Item, Language, Script};
@@ -62,6 +62,19 @@ impl Library {
                     script.written_in = inline.map(|(step, _)| step.origin.clone());
                     scripts.insert(key, script);
                 }
+            }
+        }
+        for check in workspace.entries(|manifest| &manifest.check) {
+            if let Some(path) = check
+                .script
+                .as_ref()
+                .filter(|path| !scripts.contains_key(&path.0))
+                && let Some(source) = workspace
+                    .tree_with(&path.0)
+                    .and_then(|tree| tree.text(&path.0).ok())
+                && let Some(language) = Language::of(&path.0, &source.text)
+            {
+                scripts.insert(path.0.clone(), Script::parse(source, language)?);
             }
         }
         let mut library = Self { scripts };

@@ -1,6 +1,7 @@
 //! Finds what is wrong with a change before anything is built.
 
 pub mod affected;
+pub mod diff;
 mod image;
 mod library;
 pub mod lint;

@@ -65,12 +65,13 @@ impl Policy {
     }
 
     pub fn is_high_risk(&self, component: &str) -> bool {
-        self.high_risk.is_match(component) || self.high_risk.is_match(short_name(component))
+        self.high_risk.is_match(component)
     }
 
     pub fn is_secret_name(&self, name: &str) -> bool {
         let words = words(name);
-        self.secret_names.is_match(words.concat())
+        let last_key = name.rsplit('.').next().unwrap_or_default();
+        (self.secret_names.is_match(words.concat()) || self.secret_names.is_match(last_key))
             && !words
                 .first()
                 .is_some_and(|first| SWITCHES.contains(&first.as_str()))
@@ -79,11 +80,6 @@ impl Policy {
     pub fn is_secret_path(&self, path: &str) -> bool {
         self.secret_paths.is_match(path.replace('\\', "/"))
     }
-}
-
-/// The last part of an image's name.
-pub fn short_name(component: &str) -> &str {
-    component.rsplit('/').next().unwrap_or_default()
 }
 
 pub fn glob(pattern: &At<String>, document: &Document) -> Result<Glob, Problem> {

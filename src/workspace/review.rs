@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReviewEntry {
-    /// Globs of components whose every change is a high risk. An image also goes by the last
+    /// Globs of components whose every change is a high risk. An image goes by the last
     /// part of its name.
     pub high_risk: Vec<At<String>>,
     /// By component, the versions that clusters still ask for, whole or as far as `1.33`.

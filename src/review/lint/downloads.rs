@@ -3,12 +3,12 @@
 use super::effects::{FETCHERS, fetched_urls};
 use super::rules::Rule;
 use super::{Context, Finding};
-use crate::components;
+use crate::components::{self, Component};
 use crate::plan::Plan;
 use crate::report::Origin;
 use crate::review::image::Image;
 use crate::review::library::Library;
-use crate::review::script::word::Value;
+use crate::review::script::word::{self, Value};
 use std::collections::BTreeSet;
 use url::{Host, Url};
 
@@ -34,7 +34,7 @@ pub(super) fn downloaders(library: &Library) -> BTreeSet<&str> {
                     && command
                         .arguments
                         .iter()
-                        .any(|word| word.value.names().next().is_some())
+                        .any(|word| !word.value.names().is_empty())
             }) {
                 known.insert(&function.name);
             }
@@ -75,10 +75,11 @@ pub(super) fn fetched(
     fetches
 }
 
-pub(super) fn unlisted(fetches: &[Fetch], plan: &Plan) -> Vec<Finding> {
+/// `listed` is what `components.json` gives the target, whether or not a step installs it.
+pub(super) fn unlisted(fetches: &[Fetch], plan: &Plan, listed: &[Component]) -> Vec<Finding> {
     let unlisted = fetches
         .iter()
-        .filter(|fetch| !plan.network.allows(&fetch.host, fetch.port));
+        .filter(|fetch| !plan.network.allows(&fetch.host, fetch.port) && !is_listed(fetch, listed));
     let finding = |fetch: &Fetch| {
         Finding::new(
             Rule::UnlistedDownload,
@@ -94,6 +95,13 @@ pub(super) fn unlisted(fetches: &[Fetch], plan: &Plan) -> Vec<Finding> {
         )
     };
     unlisted.map(finding).collect()
+}
+
+fn is_listed(fetch: &Fetch, listed: &[Component]) -> bool {
+    let mut urls = listed
+        .iter()
+        .filter_map(|component| component.url.as_deref());
+    urls.any(|url| word::fits(&fetch.pattern, url))
 }
 
 fn remote_host(pattern: &str) -> Option<(String, u16)> {

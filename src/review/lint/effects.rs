@@ -1,7 +1,7 @@
 //! What well-known programs do with their arguments.
 
 use crate::review::script::word::Value;
-use crate::review::script::{FILTERS, Output};
+use crate::review::script::{Output, filters};
 
 pub const FETCHERS: [&str; 9] = [
     "curl",
@@ -98,14 +98,14 @@ pub fn written_files(program: &str, arguments: &[Value], output: &Output) -> Vec
 /// What goes into those files, as far as the command shows it. `curl -H "$TOKEN" >file` only
 /// uses the token.
 pub fn written_content(program: &str, arguments: &[Value], input: &Value) -> Value {
-    let passes_on = FILTERS.contains(&program)
-        || POWERSHELL_WRITERS.contains(&program)
+    let passes_on = POWERSHELL_WRITERS.contains(&program)
         || matches!(program, "write-output" | "convertto-json");
     match program {
         "install" | "cp" if has_word(arguments, &["/dev/stdin"]) => input.clone(),
         "kubectl" if has_word(arguments, &["set-credentials"]) => {
             Value::join(arguments.iter().cloned())
         }
+        _ if filters::is_filter(program) => filters::printed_by(program, arguments, input),
         _ if passes_on => Value::join(arguments.iter().chain([input]).cloned()),
         _ => Value::default(),
     }

@@ -2,21 +2,21 @@
 
 use super::rules::Rule;
 use super::{Context, Finding};
+use crate::components::CATALOG;
+use crate::plan::Plan;
 use crate::plan::files::File;
 use crate::plan::steps::Action;
-use crate::plan::{Builder, Plan};
 use crate::report::Source;
 use crate::workspace::Workspace;
 use crate::workspace::tree::Tree;
 use anyhow::Result;
 use std::collections::HashSet;
 
-const COMPONENTS: &str = "parts/common/components.json";
 const ARCHITECTURES: [&str; 6] = ["amd64", "x86_64", "x86-64", "x64", "arm64", "aarch64"];
 
 pub(super) fn unused_parts(context: &Context<'_>) -> Result<Vec<Finding>> {
     let workspace = context.matrix.workspace;
-    let mut used: HashSet<&str> = HashSet::from([COMPONENTS]);
+    let mut used: HashSet<&str> = HashSet::from([CATALOG]);
     for plan in context.plans {
         for file in &plan.files {
             used.insert(&file.from);
@@ -75,12 +75,7 @@ fn is_named_by_a_setting(path: &str, workspace: &Workspace) -> bool {
 }
 
 pub(super) fn uneven_architectures(context: &Context<'_>) -> Vec<Finding> {
-    let plans = || {
-        context
-            .plans
-            .iter()
-            .filter(|plan| plan.builder == Builder::Azure)
-    };
+    let plans = || context.plans.iter().take(context.matrix.rows.len());
     let mut findings = Vec::new();
     for plan in plans() {
         for sibling in plans().filter(|other| are_siblings(plan, other)) {

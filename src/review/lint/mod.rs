@@ -11,14 +11,14 @@ mod shell;
 mod trace;
 mod waivers;
 
-use super::affected;
 use super::image::Image;
 use super::library::Library;
 use super::policy::Policy;
 use super::targets;
-use crate::plan::Plan;
 use crate::plan::matrix::Matrix;
+use crate::plan::{Builder, Options, Plan, components};
 use crate::report::Origin;
+use crate::workspace::manifest::Manifest;
 use anyhow::Result;
 use rules::{Rule, Severity};
 use serde::Serialize;
@@ -58,6 +58,7 @@ impl Finding {
 struct Context<'a> {
     matrix: &'a Matrix<'a>,
     policy: Policy,
+    /// Each target's plan for Azure comes first, in the matrix's order.
     plans: &'a [Plan],
     library: &'a Library,
     called: HashSet<&'a str>,
@@ -71,10 +72,7 @@ impl Context<'_> {
 
 /// Sorted by file and line. `quick` leaves out shellcheck and PowerShell's own parser.
 pub fn run(matrix: &Matrix<'_>, quick: bool) -> Result<Vec<Finding>> {
-    let mut plans = Vec::new();
-    for row in &matrix.rows {
-        plans.extend(affected::plans(matrix, &row.target)?);
-    }
+    let plans = plans(matrix)?;
     let library = Library::of(matrix.workspace, &plans)?;
     let commands = library
         .scripts
@@ -90,7 +88,7 @@ pub fn run(matrix: &Matrix<'_>, quick: bool) -> Result<Vec<Finding>> {
     let mut findings = shell::check(&context, quick)?;
     findings.extend(file_map::unused_parts(&context)?);
     findings.extend(file_map::uneven_architectures(&context));
-    findings.extend(check_images(&context));
+    findings.extend(check_images(&context)?);
     let all: Vec<String> = matrix
         .rows
         .iter()
@@ -106,8 +104,61 @@ pub fn run(matrix: &Matrix<'_>, quick: bool) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
+/// First each target's plan for Azure. Then those for local builders and bakes, where they may
+/// hold something else: planning is most of the time that lint takes.
+fn plans(matrix: &Matrix<'_>) -> Result<Vec<Plan>> {
+    let plan = |target, builder, bake| {
+        Plan::new(
+            matrix,
+            target,
+            builder,
+            &Options {
+                bake,
+                ..Options::default()
+            },
+        )
+    };
+    let manifests = || {
+        matrix
+            .workspace
+            .documents
+            .iter()
+            .map(|document| &document.manifest)
+    };
+    let (mut plans, mut others, mut bakes) = (Vec::new(), Vec::new(), HashSet::new());
+    for target in matrix.rows.iter().map(|row| &row.target) {
+        plans.push(plan(target, Builder::Azure, false)?);
+        let met = |builder| -> Vec<bool> {
+            let conditions = manifests().flat_map(Manifest::conditions);
+            conditions
+                .map(|when| target.matches(Some(when), builder))
+                .collect()
+        };
+        let mut seen = vec![met(Builder::Azure)];
+        for builder in [Builder::Qemu, Builder::Nspawn] {
+            let conditions = met(builder);
+            if !seen.contains(&conditions) {
+                let local = plan(target, builder, false)?;
+                others.extend(local.require_suitable_builder().is_ok().then_some(local));
+                seen.push(conditions);
+            }
+        }
+        let steps = manifests()
+            .flat_map(|manifest| &manifest.step)
+            .filter(|step| step.bake);
+        let baked: Vec<bool> = steps
+            .map(|step| target.matches(step.when.as_ref(), Builder::Azure))
+            .collect();
+        if baked.contains(&true) && bakes.insert((&target.os, baked)) {
+            others.push(plan(target, Builder::Azure, true)?);
+        }
+    }
+    plans.extend(others);
+    Ok(plans)
+}
+
 /// Looks once at all the plans that have the same OS, files and steps.
-fn check_images(context: &Context<'_>) -> Vec<Finding> {
+fn check_images(context: &Context<'_>) -> Result<Vec<Finding>> {
     let mut alike: BTreeMap<_, Vec<&Plan>> = BTreeMap::new();
     for plan in context.plans {
         let files: Vec<_> = plan
@@ -126,6 +177,8 @@ fn check_images(context: &Context<'_>) -> Vec<Finding> {
             .push(plan);
     }
     let ours = missing::Ours::new(context);
+    let workspace = context.matrix.workspace;
+    let catalog = components::catalog(workspace)?;
     let downloaders = downloads::downloaders(context.library);
     let mut findings = Vec::new();
     for plans in alike.values() {
@@ -140,7 +193,11 @@ fn check_images(context: &Context<'_>) -> Vec<Finding> {
         .concat();
         let fetched = downloads::fetched(&image, &downloaders, context);
         for plan in plans {
-            let unlisted = downloads::unlisted(&fetched, plan);
+            let listed = match fetched.is_empty() {
+                true => Vec::new(),
+                false => components::select(workspace, &catalog, &plan.target, plan.builder)?,
+            };
+            let unlisted = downloads::unlisted(&fetched, plan, &listed);
             findings.extend(
                 shared
                     .iter()
@@ -153,7 +210,7 @@ fn check_images(context: &Context<'_>) -> Vec<Finding> {
             );
         }
     }
-    findings
+    Ok(findings)
 }
 
 /// One finding for all the targets that have it.

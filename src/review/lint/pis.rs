@@ -4,7 +4,7 @@
 use super::Finding;
 use super::effects::{FETCHERS, has_word, operands, written_content, written_files};
 use super::rules::Rule;
-use super::trace::{self, Action, Trace};
+use super::trace::{self, Action, Site, Trace};
 use crate::review::image::{Image, Place};
 use crate::review::policy::Policy;
 use crate::review::script::guards::words;
@@ -72,7 +72,11 @@ fn secrets(base: &Trace<'_>, image: &Image<'_>, policy: &Policy) -> Vec<Finding>
         }
         let content = written_content(action.program, &action.arguments, &action.input);
         let text = content.pattern();
-        let what = match content.names().find(|name| policy.is_secret_name(name)) {
+        let what = match content
+            .names()
+            .into_iter()
+            .find(|name| policy.is_secret_name(name))
+        {
             Some(name) => format!("`{}` to disk", name.trim_start_matches('.')),
             None if text.contains("?sig=") || text.contains("&sig=") => {
                 "a SAS URL to disk".to_owned()
@@ -150,9 +154,9 @@ fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<
             };
             match verb.as_str() {
                 "enable" if !has_word(&action.arguments, &["--runtime"]) => {
-                    drop(enabled.insert(unit, action.site))
+                    enabled.insert(unit, action.site);
                 }
-                "disable" | "mask" => drop(enabled.remove(&unit)),
+                "disable" | "mask" => enabled.retain(|other, _| *other != unit),
                 _ => {}
             }
         }
@@ -162,7 +166,9 @@ fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<
             .into_iter()
             .map(|file| (file, action.site))
     });
-    let written: Vec<_> = written.collect();
+    // Code that both phases run writes the same in each.
+    let is_shared = |site: &Site<'_>| base.actions.iter().any(|action| action.site.is(site));
+    let written: Vec<_> = written.filter(|(_, site)| !is_shared(site)).collect();
     let mut findings = Vec::new();
     for (unit, site) in enabled
         .iter()

@@ -41,6 +41,10 @@ pub struct Site<'a> {
 }
 
 impl Site<'_> {
+    pub fn is(&self, other: &Site<'_>) -> bool {
+        std::ptr::eq(self.span, other.span)
+    }
+
     pub fn origin(&self) -> Origin {
         self.place.script.origin(self.span)
     }
@@ -135,7 +139,7 @@ impl<'a> Tracer<'a> {
                         .entry(name)
                         .or_insert(Site { place, span });
                 }
-                Item::Read { .. } => {}
+                Item::Read { .. } | Item::Key { .. } => {}
             }
         }
         self.frames.pop();

@@ -1,15 +1,10 @@
 //! Reads the statements of a shell script.
 
+use super::filters;
 use super::guards::Guards;
 use super::word::{Value, Word};
 use super::{Assignment, Command, DEEPEST, Function, Item, Output, Surroundings, children};
 use tree_sitter::Node;
-
-/// Programs whose output is made of their arguments and input.
-pub const FILTERS: [&str; 13] = [
-    "echo", "printf", "cat", "tee", "base64", "jq", "sed", "awk", "tr", "cut", "envsubst", "gzip",
-    "gunzip",
-];
 
 pub(super) struct Reader<'a> {
     pub text: &'a str,
@@ -42,7 +37,7 @@ impl<'a> Reader<'a> {
         around.depth += 1;
         match node.kind() {
             _ if around.depth > DEEPEST => {}
-            "comment" => {}
+            "comment" => return Value::default(),
             "command" => return self.command(node, around),
             "redirected_statement" => return self.redirected(node, around),
             "pipeline" => return self.pipeline(node, around),
@@ -65,7 +60,7 @@ impl<'a> Reader<'a> {
                 return self.sequence(children(node), around);
             }
         }
-        Value::default()
+        Value::unknown("")
     }
 
     pub fn sequence(&mut self, statements: Vec<Node<'_>>, mut around: Surroundings) -> Value {
@@ -116,6 +111,7 @@ impl<'a> Reader<'a> {
         self.functions.push(Function {
             name: self.text_of(name).to_owned(),
             span: name.byte_range(),
+            body: body.byte_range(),
             parameters: Vec::new(),
             items: std::mem::replace(&mut self.items, outer),
         });
@@ -135,8 +131,19 @@ impl<'a> Reader<'a> {
             ..around.clone()
         };
         let printed = self.statement(first, &before);
+        if self.text_of(first).starts_with("cd ") && self.text_of(second).starts_with("pwd") {
+            return self.last_argument();
+        }
         around.guards.add(self.text_of(first));
         Value::join([printed, self.statement(second, &around)])
+    }
+
+    fn last_argument(&self) -> Value {
+        match self.items.last() {
+            Some(Item::Command(command)) => command.arguments.last().map(|word| word.value.clone()),
+            _ => None,
+        }
+        .unwrap_or_else(|| Value::unknown(""))
     }
 
     fn branches(&mut self, node: Node<'_>, around: &mut Surroundings) {
@@ -267,7 +274,15 @@ impl<'a> Reader<'a> {
         let name = self.value(name_node, &around);
         let name = name.plain().unwrap_or_default();
         self.note_variables_set_by(name, node, &arguments);
-        let printed = printed_by(name, &arguments, &around.input);
+        let values: Vec<Value> = arguments.iter().map(|word| word.value.clone()).collect();
+        if name == "jq" {
+            let keys = filters::jq_keys(&values).into_iter().map(|name| Item::Key {
+                name,
+                span: name_node.byte_range(),
+            });
+            self.items.extend(keys);
+        }
+        let printed = filters::printed_by(name, &values, &around.input);
         self.push_command(name, name_node, arguments, around);
         printed
     }
@@ -341,25 +356,4 @@ impl<'a> Reader<'a> {
             is_local,
         }));
     }
-}
-
-/// The output of any other program is named after the key that it is given, as in
-/// `setting .bootstrap_token`, or else after the program.
-fn printed_by(program: &str, arguments: &[Word], input: &Value) -> Value {
-    let is_key = |text: &&str| {
-        !text.starts_with('-')
-            && text
-                .chars()
-                .all(|c| c.is_alphanumeric() || "._-".contains(c))
-    };
-    let key = arguments
-        .iter()
-        .filter_map(|word| word.value.plain())
-        .find(is_key);
-    if !FILTERS.contains(&program) {
-        return Value::unknown(key.unwrap_or(program));
-    }
-    let key = key.filter(|_| program == "jq").map(Value::unknown);
-    let arguments = arguments.iter().map(|word| word.value.clone());
-    Value::derived(key.into_iter().chain(arguments).chain([input.clone()]))
 }

@@ -1,21 +1,9 @@
 //! Reads the words of a shell script: quotes, expansions and substitutions.
 
 use super::bash::Reader;
-use super::word::{OWN_FOLDER, Piece, Value, Word};
+use super::word::{OWN_PATH, Piece, Value, Word};
 use super::{DEEPEST, Item, Output, Surroundings, children};
 use tree_sitter::Node;
-
-/// The usual ways to find the running script's folder, without quotes, braces and spaces.
-const OWN_FOLDER_IDIOMS: [&str; 8] = [
-    "$(dirname$0)",
-    "$(dirname$BASH_SOURCE)",
-    "$(cd$(dirname$0)&&pwd)",
-    "$(cd$(dirname$BASH_SOURCE)&&pwd)",
-    "$(dirname$(readlink-f$0))",
-    "$(dirname$(readlink-f$BASH_SOURCE))",
-    "$0%/*",
-    "$BASH_SOURCE%/*",
-];
 
 impl Reader<'_> {
     pub fn word(&mut self, node: Node<'_>, around: &Surroundings) -> Word {
@@ -29,7 +17,7 @@ impl Reader<'_> {
         let text = self.text_of(node);
         if matches!(
             node.kind(),
-            "word" | "number" | "string_content" | "heredoc_content"
+            "word" | "regex" | "number" | "string_content" | "heredoc_content"
         ) {
             return Value::text(text);
         }
@@ -42,11 +30,10 @@ impl Reader<'_> {
         match node.kind() {
             _ if inner.depth > DEEPEST => Value::unknown(""),
             "raw_string" => Value::text(text.trim_matches('\'')),
-            "expansion" | "command_substitution" if is_own_folder(text) => {
-                Value::variable(OWN_FOLDER)
-            }
-            "command_substitution" | "process_substitution" => {
-                Value::derived([self.sequence(children(node), inner)])
+
+            "command_substitution" | "process_substitution" => self.sequence(children(node), inner),
+            _ if matches!(text, "0" | "BASH_SOURCE" | "BASH_SOURCE[0]") => {
+                Value::variable(OWN_PATH)
             }
             "variable_name" | "special_variable_name" => {
                 let (name, span) = (text.to_owned(), node.byte_range());
@@ -91,18 +78,12 @@ impl Reader<'_> {
                 }
                 value
             }
+            Some("%") if rest.names().is_empty() => Value(vec![Piece::Without {
+                value: variable,
+                suffix: rest.pattern(),
+            }]),
             Some(":+" | "+") => Value::derived([rest]),
             Some(_) => Value::derived([variable, rest]),
         }
-    }
-}
-
-fn is_own_folder(text: &str) -> bool {
-    (text.contains("BASH_SOURCE") || text.contains('0')) && {
-        let bare = text
-            .replace(['"', '{', '}', ' '], "")
-            .replace("[0]", "")
-            .replace("--", "");
-        OWN_FOLDER_IDIOMS.contains(&bare.as_str())
     }
 }

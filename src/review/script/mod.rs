@@ -3,11 +3,10 @@
 
 mod bash;
 mod bash_words;
+pub mod filters;
 pub mod guards;
 mod powershell;
 pub mod word;
-
-pub use bash::FILTERS;
 
 use crate::report::{Origin, Source};
 use anyhow::{Context, Result};
@@ -66,7 +65,9 @@ pub struct Script {
 pub struct Function {
     /// In lower case for PowerShell, as are all the names of its commands and variables.
     pub name: String,
+    /// Of its name.
     pub span: Range<usize>,
+    pub body: Range<usize>,
     pub parameters: Vec<String>,
     /// In the order that they happen.
     pub items: Vec<Item>,
@@ -76,7 +77,15 @@ pub struct Function {
 pub enum Item {
     Command(Command),
     Assignment(Assignment),
-    Read { name: String, span: Range<usize> },
+    Read {
+        name: String,
+        span: Range<usize>,
+    },
+    /// A key that is taken from a JSON document.
+    Key {
+        name: String,
+        span: Range<usize>,
+    },
 }
 
 #[derive(Clone, Debug)]

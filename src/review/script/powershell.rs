@@ -45,14 +45,17 @@ impl<'a> Reader<'a> {
                 self.current.parameters.extend(name);
                 Value::default()
             }
-            "variable" | "braced_variable" => Value::variable(variable_name(text)),
-            "member_access" => {
-                let member = child_of_kind(node, "member_name");
-                Value::unknown(member.map_or("", |member| self.text_of(member)))
+            "variable" | "braced_variable" => {
+                let (name, span) = (variable_name(text), node.byte_range());
+                self.current.items.push(Item::Read { name, span });
+                Value::variable(variable_name(text))
             }
-            "generic_token" | "command_parameter" | "path_command_name_token" | "command_name" => {
-                Value::text(text)
-            }
+            "member_access" => self.member(node, &around),
+            "decimal_integer_literal"
+            | "generic_token"
+            | "command_parameter"
+            | "path_command_name_token"
+            | "command_name" => Value::text(text),
             "verbatim_string_characters" => Value::text(text.trim_matches('\'')),
             "expandable_string_literal"
             | "expandable_here_string_literal"
@@ -89,6 +92,7 @@ impl<'a> Reader<'a> {
         let function = Function {
             name: variable_name(self.text_of(name)),
             span: name.byte_range(),
+            body: name.end_byte()..node.end_byte(),
             ..Function::default()
         };
         let outer = std::mem::replace(&mut self.current, function);
@@ -104,6 +108,42 @@ impl<'a> Reader<'a> {
         self.functions
             .push(std::mem::replace(&mut self.current, outer));
         Value::default()
+    }
+
+    /// .NET's members have capitals, so one without is taken for a key.
+    fn member(&mut self, node: Node<'_>, around: &Surroundings) -> Value {
+        let [object, member] = children(node)[..] else {
+            return Value::unknown("");
+        };
+        self.value(object, around);
+        let name = self.text_of(member);
+        if name.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
+            self.current.items.push(Item::Key {
+                name: name.to_owned(),
+                span: member.byte_range(),
+            });
+        }
+        let owner = self
+            .text_of(object)
+            .rsplit(['.', '$', ':'])
+            .next()
+            .unwrap_or_default();
+        Value::unknown(format!("{owner}.{name}"))
+    }
+
+    /// Notes each entry of `$Table = @{ KEY = VALUE }` as a variable `table.key`.
+    fn entries(&mut self, table: &str, literal: Node<'_>) {
+        let body = child_of_kind(literal, "hash_literal_body");
+        for entry in body.map(children).unwrap_or_default() {
+            if let [key, value] = children(entry)[..] {
+                self.current.items.push(Item::Assignment(Assignment {
+                    name: format!("{table}.{}", self.text_of(key).to_lowercase()),
+                    value: Value::text(self.text_of(value).trim()),
+                    is_local: true,
+                    span: key.byte_range(),
+                }));
+            }
+        }
     }
 
     fn interpolated(&mut self, node: Node<'_>, around: &Surroundings) -> Value {
@@ -135,12 +175,13 @@ impl<'a> Reader<'a> {
         let from_sigil = &written[written.find('$').unwrap_or_default()..];
         let variable = from_sigil.split(['.', '[']).next().unwrap_or_default();
         let name = variable_name(variable);
+        self.entries(&name, innermost(right));
         let operator = child_of_kind(node, "assignement_operator").map(|n| self.text_of(n));
         if variable != from_sigil || operator != Some("=") {
             value = Value::derived([Value::variable(&name), value]);
         }
         self.current.items.push(Item::Assignment(Assignment {
-            is_local: !variable.contains(':'),
+            is_local: !variable.contains(':') && !self.current.name.is_empty(),
             span: left.byte_range(),
             name,
             value,
@@ -262,7 +303,10 @@ fn innermost(mut node: Node<'_>) -> Node<'_> {
         let kind = node.kind();
         let is_wrapper = (node.child_count() == 1 || kind == "parenthesized_expression")
             && !kind.starts_with("expandable")
-            && !matches!(kind, "command" | "script_parameter" | "ERROR");
+            && !matches!(
+                kind,
+                "command" | "hash_literal_expression" | "script_parameter" | "ERROR"
+            );
         match node.named_child(0) {
             Some(inner) if is_wrapper => node = inner,
             _ => return node,

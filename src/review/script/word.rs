@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// The variable that stands for the folder of the script that is running.
-pub const OWN_FOLDER: &str = "psscriptroot";
+/// The variable that stands for the path of the script that is running.
+pub const OWN_PATH: &str = "BASH_SOURCE";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
@@ -11,6 +11,11 @@ pub enum Piece {
     Variable {
         name: String,
         default: Option<Value>,
+    },
+    /// `${value%suffix}`.
+    Without {
+        value: Value,
+        suffix: String,
     },
     /// Known only at run time. It has the name of the key or program that gives it, if any.
     Unknown(String),
@@ -77,11 +82,23 @@ impl Value {
     }
 
     /// The names of what it takes from outside.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| match piece {
-            Piece::Variable { name, .. } | Piece::Unknown(name) => Some(name.as_str()),
-            Piece::Text(_) => None,
-        })
+    pub fn names(&self) -> Vec<&str> {
+        let names = self.0.iter().flat_map(|piece| match piece {
+            Piece::Variable { name, .. } | Piece::Unknown(name) => vec![name.as_str()],
+            Piece::Without { value, .. } => value.names(),
+            Piece::Text(_) => Vec::new(),
+        });
+        names.collect()
+    }
+
+    fn without(self, suffix: &str) -> Self {
+        let text = self.literal().map(|text| normal_path(&text));
+        let rest = text.as_deref().and_then(|text| match suffix {
+            "/*" => text.rsplit_once('/').map(|(folder, _)| folder),
+            _ if suffix.contains(['*', '?', '[']) => None,
+            _ => text.strip_suffix(suffix).or(Some(text)),
+        });
+        rest.map_or_else(|| Self::derived([self]), Self::text)
     }
 
     /// Replaces each variable that `lookup` knows.
@@ -98,6 +115,9 @@ impl Value {
                         default: default.as_ref().map(|value| value.substitute(lookup)),
                     }),
                 },
+                Piece::Without { value, suffix } => {
+                    pieces.extend(value.substitute(lookup).without(suffix).0)
+                }
                 other => pieces.push(other.clone()),
             }
         }
@@ -129,5 +149,27 @@ impl Value {
         }
         words.retain(|word| !word.0.is_empty());
         words
+    }
+}
+
+/// Without `.`, `..` and double slashes. A URL stays as it is.
+pub fn normal_path(path: &str) -> String {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in path.split('/') {
+        match part {
+            _ if path.contains("://") => parts.push(part),
+            "" | "." if !parts.is_empty() => {}
+            ".." if parts.len() > 1 => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}
+
+/// Whether `text` starts and ends as `pattern` does outside its `*`s.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    match (pattern.split_once('*'), pattern.rsplit_once('*')) {
+        (Some((start, _)), Some((_, end))) => text.starts_with(start) && text.ends_with(end),
+        _ => text == pattern,
     }
 }

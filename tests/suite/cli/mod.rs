@@ -1,9 +1,14 @@
+mod affected;
 mod azure_settings;
-mod components;
-pub mod fetch;
 mod build;
+mod components;
+pub mod diff;
+mod diff_builds;
+pub mod fetch;
 mod in_pipeline;
 mod layers;
+mod lint;
+mod lint_pis;
 mod linux;
 mod manifest;
 mod matrix;

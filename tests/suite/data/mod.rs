@@ -1,5 +1,6 @@
 mod azure_source;
 mod components;
+mod diff;
 mod matrix;
 mod triage;
 mod windows;

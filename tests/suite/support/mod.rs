@@ -5,6 +5,7 @@ pub mod azure;
 pub mod azurite;
 pub mod images;
 pub mod registry;
+pub mod review;
 pub mod server;
 
 use serde_json::Value;
