@@ -10,6 +10,7 @@ mod components;
 mod fetch;
 mod host;
 mod image;
+mod import;
 mod node;
 mod packer;
 mod plan;

@@ -11,6 +11,7 @@ mod diff;
 mod doctor;
 mod fetch;
 mod gc;
+mod import;
 mod init;
 mod lint;
 mod lock;
@@ -76,6 +77,7 @@ enum Command {
     Triage(triage::Args),
     Publish(publish::Args),
     Gc(gc::Args),
+    Import(import::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -102,6 +104,7 @@ pub fn main() -> ExitCode {
         Command::Publish(args) => publish::run(&args, &directory),
         Command::Gc(args) => gc::run(&args, &directory),
         Command::Cache(args) => cache::run(&args),
+        Command::Import(args) => import::run(&args, &directory),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

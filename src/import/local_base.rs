@@ -1,0 +1,32 @@
+//! Gives an imported image the local base that builtin has for its OS, so that it can be tried
+//! without Azure.
+
+use super::image::Image;
+use crate::plan::matrix::Matrix;
+use crate::plan::{Builder, settings};
+use crate::workspace::Workspace;
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+/// Returns the files of builtin that those bases need.
+pub fn borrow(images: &mut [Image]) -> Result<BTreeSet<String>> {
+    let builtin = Workspace::builtin(Default::default())?;
+    let matrix = Matrix::new(&builtin)?;
+    let mut files = BTreeSet::new();
+    for image in images {
+        let mut targets = matrix.rows.iter().map(|row| &row.target);
+        let Some(target) = targets.find(|target| target.name == image.target.name) else {
+            continue;
+        };
+        let (settings, _) = settings::resolve(&builtin, target, Builder::Qemu)?;
+        let bootstrap = settings.local.bootstrap;
+        if bootstrap.suite.is_none() {
+            continue;
+        }
+        for (key, value) in toml::Table::try_from(&bootstrap)? {
+            image.set(&format!("local.bootstrap.{key}"), value);
+        }
+        files.extend(bootstrap.script.map(|script| script.0));
+    }
+    Ok(files)
+}
