@@ -5,6 +5,7 @@ mod components;
 pub mod diff;
 mod diff_builds;
 pub mod fetch;
+mod import;
 mod in_pipeline;
 mod layers;
 mod lint;

@@ -1,6 +1,7 @@
 mod boot;
 mod build;
 mod components;
+mod import;
 mod in_pipeline;
 mod layers;
 mod linux;

@@ -1,6 +1,7 @@
 //! A scratch folder in which to run `vhd`.
 
 pub mod agent;
+pub mod agentbaker;
 pub mod azure;
 pub mod azurite;
 pub mod images;
