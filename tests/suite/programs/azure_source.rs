@@ -64,7 +64,7 @@ pub fn validation(folder: &Path) -> Command {
 }
 
 /// Says which newer fields had to be left out.
-fn validate(project: &Project, target: &str) -> BTreeSet<&'static str> {
+pub fn validate(project: &Project, target: &str) -> BTreeSet<&'static str> {
     let file = format!("rendered/{target}/source.pkr.hcl");
     let (mut kept, mut left_out) = (String::new(), BTreeSet::new());
     for line in project.read(&file).lines() {
@@ -82,7 +82,7 @@ fn validate(project: &Project, target: &str) -> BTreeSet<&'static str> {
     left_out
 }
 
-fn assert_formatted(project: &Project) {
+pub fn assert_formatted(project: &Project) {
     let args = ["fmt", "-check", "-diff", "-recursive", "."];
     Outcome::of(&mut packer(&project.path("rendered"), &args)).succeeds();
 }

@@ -4,6 +4,7 @@ mod azure_gc;
 mod azure_publish;
 pub mod azure_source;
 mod downloads;
+mod import;
 mod lint;
 mod pipeline_schema;
 mod pipelines;
