@@ -126,3 +126,25 @@ fn ubuntu_pro_and_the_build_key_leave_no_trace() {
         "ssh-ed25519 the-key-of-admin\n"
     );
 }
+
+/// A container sees the host's sysctl values, so only `vhd test` can find those right.
+#[test]
+#[ignore = "needs root, Packer and systemd-nspawn"]
+fn each_hardening_check_notices_a_lapse() {
+    let project = Project::extending(&fixture("hardening.toml")).cached();
+    project.build("--builder nspawn").succeeds();
+
+    let disk = project.disk();
+    let (before, after) = (disk.text("/root/before"), disk.text("/root/after"));
+    for (check, lapse) in [
+        ("sshd", "PasswordAuthentication is not no"),
+        ("file-modes", "/etc/gshadow is 644"),
+        ("umask", "a login shell has umask 0002"),
+        ("no-passwords", "guest can log in"),
+    ] {
+        let passed = format!("ok hardening-{check}");
+        assert!(before.lines().any(|line| line == passed), "{before}");
+        assert!(after.contains(&format!("not {passed}: {lapse}")), "{after}");
+    }
+    assert!(after.contains("kernel.ostype is Linux, not Other"));
+}
