@@ -107,6 +107,22 @@ Test 'builtin makes an image, which is baked, and becomes a node with a hotfix' 
     1, 2 | ForEach-Object { & "$env:SystemDrive/k/startup.ps1" }
     Assert-Equal (Get-State calls) "WinRM Running`nRemove-WSManInstance HTTPS`n"
 
+    # The stand-in for Packer made up the records, and that for `az` keeps the script of checks.
+    $record = Get-File "$built/build.json"
+    $madeUp = ($record | ConvertFrom-Json).outputs.'image-bom.json'.sha256
+    Set-File "$built/build.json" $record.Replace($madeUp, (Get-FileHash "$Scratch/records/image-bom.json").Hash.ToLower())
+    $null = Invoke-Vhd test $built
+    Set-File "$built/build.json" $record
+    Copy-Item "$Scratch/azure/guest-script" "$Scratch/checks.ps1"
+    Add-Content "$env:SystemDrive/k/startup.ps1" '# changed'
+    Set-File "$env:SystemDrive/k/config" ''
+    $lines = (& "$Scratch/checks.ps1") -replace '^vhd-check (\w+) \d+', '$1' -replace ' [0-9a-f]{16,} ', ' ' | ForEach-Object Trim
+    Assert-Equal $lines @(
+        'fail files status 1: missing or changed: C:/k/startup.ps1', 'pass stamps', 'pass node/containers', 'pass node/packages'
+        "fail node/unprovisioned $env:SystemDrive/k/config is on the image", 'pass node/images', 'fail node failed: unprovisioned'
+        'vhd-checked 7'
+    )
+
     Start-NewVm bake
     'BOOTSTRAP_TOKEN', 'NODE_NAME', 'CLUSTER_SERVER', 'CLUSTER_CA' | ForEach-Object { Set-Content "env:$_" "canary-$_" }
     Assert-Has (Invoke-Packer "$Scratch/azure/packer/1") vhd-sealed
