@@ -4,7 +4,7 @@
 use super::Finding;
 use super::effects::{FETCHERS, has_word, operands, written_content, written_files};
 use super::rules::Rule;
-use super::trace::{self, Action, Site, Trace};
+use super::trace::{self, Action, Trace};
 use crate::review::image::{Image, Place};
 use crate::review::policy::Policy;
 use crate::review::script::guards::words;
@@ -43,18 +43,28 @@ pub(super) fn check<'a>(image: &'a Image<'a>, policy: &'a Policy) -> Vec<Finding
     .concat()
 }
 
-/// The function that is named after the phase, and the hooks in a folder such as `base-prep.d`.
+/// The function that is named after the phase, or else the script, and the hooks in a folder such
+/// as `base-prep.d`.
 fn starts<'a>(image: &Image<'a>, phase: &str) -> Vec<Place<'a>> {
     let names = |name: &str| name.len() <= phase.len() + 1 && words(name).concat() == phase;
-    let is_hook = |place: &Place<'_>| {
-        let folder = place.file.and_then(|file| file.to.rsplit('/').nth(1));
-        place.is_top() && folder.is_some_and(|folder| names(folder.trim_end_matches(".d")))
+    let scripts_with = |level: usize| {
+        image.places.iter().filter(move |place| {
+            let part = place.file.and_then(|file| file.to.rsplit('/').nth(level));
+            place.is_top()
+                && part
+                    .and_then(|part| part.split('.').next())
+                    .is_some_and(names)
+        })
     };
-    let found = image
+    let mut found: Vec<_> = image
         .places
         .iter()
-        .filter(|place| names(&place.function.name) || is_hook(place));
-    found.copied().collect()
+        .filter(|place| names(&place.function.name))
+        .collect();
+    if found.is_empty() {
+        found.extend(scripts_with(0));
+    }
+    found.into_iter().chain(scripts_with(1)).copied().collect()
 }
 
 fn files_written_by(action: &Action<'_>, image: &Image<'_>) -> Vec<String> {
@@ -161,14 +171,18 @@ fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<
             }
         }
     }
-    let written = node.actions.iter().flat_map(|action| {
-        files_written_by(action, image)
-            .into_iter()
-            .map(|file| (file, action.site))
+    if enabled.is_empty() {
+        return Vec::new();
+    }
+    let own = node
+        .actions
+        .iter()
+        .filter(|action| !repeats_base(action, base, image));
+    let written = own.flat_map(|action| {
+        let files = files_written_by(action, image).into_iter();
+        files.map(|file| (file, action.site))
     });
-    // Code that both phases run writes the same in each.
-    let is_shared = |site: &Site<'_>| base.actions.iter().any(|action| action.site.is(site));
-    let written: Vec<_> = written.filter(|(_, site)| !is_shared(site)).collect();
+    let written: Vec<_> = written.collect();
     let mut findings = Vec::new();
     for (unit, site) in enabled
         .iter()
@@ -196,6 +210,22 @@ fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<
         }
     }
     findings
+}
+
+/// `basePrep` runs the same line, or writes the same text to the same file.
+fn repeats_base(action: &Action<'_>, base: &Trace<'_>, image: &Image<'_>) -> bool {
+    let content =
+        |action: &Action<'_>| written_content(action.program, &action.arguments, &action.input);
+    let mut alike = base
+        .actions
+        .iter()
+        .filter(|other| other.program == action.program);
+    alike.any(|other| {
+        other.site.is(&action.site)
+            || (!action.input.0.is_empty()
+                && content(other) == content(action)
+                && files_written_by(other, image) == files_written_by(action, image))
+    })
 }
 
 /// The lines of the unit and its drop-ins, as far as they are mapped.

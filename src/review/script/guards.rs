@@ -1,6 +1,8 @@
 //! The tests that decide whether a command runs.
 
+use std::collections::HashSet;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 /// Words by which a test shows that it asks what kind of image this is.
 const ABOUT_THE_TARGET: &str = "os distro distribution release uname linux ubuntu debian mariner \
@@ -35,13 +37,14 @@ impl Guards {
 }
 
 fn is_about_target(test: &str) -> bool {
-    let mut names = test.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    names.any(|name| {
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| ABOUT_THE_TARGET.split(' ').collect());
+    let names = test.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    names.filter(|name| name.len() > 1).any(|name| {
         OS_RELEASE_KEYS.contains(&name)
             || name == "VHD_TARGET"
             || words(name).iter().any(|word| {
                 let word = word.trim_end_matches("64");
-                ABOUT_THE_TARGET.split(' ').any(|known| known == word)
+                KNOWN.contains(word)
             })
     })
 }

@@ -61,6 +61,7 @@ impl<'a> Reader<'a> {
             | "expandable_here_string_literal"
             | "path_command_name" => self.interpolated(node, &around),
             "assignment_expression" => self.assignment(node, &around),
+            "foreach_statement" => self.each(node, &around),
             "pipeline_chain" => self.pipeline(node, &around),
             "command" => self.command(node, around),
             "invokation_expression" => self.method(node, around),
@@ -187,6 +188,20 @@ impl<'a> Reader<'a> {
             value,
         }));
         Value::default()
+    }
+
+    fn each(&mut self, node: Node<'_>, around: &Surroundings) -> Value {
+        let [variable, values, body @ ..] = &children(node)[..] else {
+            return Value::default();
+        };
+        let value = Value::derived([self.value(*values, around)]);
+        self.current.items.push(Item::Assignment(Assignment {
+            name: variable_name(self.text_of(*variable)),
+            is_local: true,
+            span: variable.byte_range(),
+            value,
+        }));
+        Value::derived(body.iter().map(|part| self.value(*part, around)))
     }
 
     fn pipeline(&mut self, node: Node<'_>, around: &Surroundings) -> Value {

@@ -131,6 +131,13 @@ fn pis_early_service_finds_a_unit_that_would_start_unconfigured() {
     assert_silent(&phases("enable_unit containerd", configure));
     assert_silent(&phases("systemctl start kubelet", configure));
     assert_silent(&phases(":", &format!("{configure}; enable_unit kubelet")));
+    let same = "write_file /etc/default/kubelet <<<flags";
+    assert_silent(&phases(&format!("{same}; enable_unit kubelet"), same));
+    let stale = phases(
+        "write_file /etc/default/kubelet <<<old; enable_unit kubelet",
+        same,
+    );
+    assert_eq!(stale.findings(), ["pis-early-service parts/main.sh:1"]);
     let waits = "[Unit]\nConditionPathExists=/etc/default/kubelet\n";
     assert_silent(&phases("enable_unit kubelet", configure).with_part(
         "kubelet.service",
@@ -178,7 +185,10 @@ fn the_rules_see_into_builtin() {
         "/lib/commons.sh\"",
     );
     let windows = "parts/windows/provision/base-prep.ps1";
-    project.write(windows, project.read(windows).replace("function BasePrep", "function BasePrep($Config) { Write-Text 'C:/k/a' $env:BOOTSTRAP_TOKEN }\nfunction Rest"));
+    project.write(
+        windows,
+        project.read(windows) + "Write-Text 'C:/k/a' $env:BOOTSTRAP_TOKEN\n",
+    );
     let found = project.findings().join("\n");
     for wanted in [
         "pis-secret parts/linux/node/",
