@@ -172,6 +172,9 @@ impl<'a> Reader<'a> {
             ..around.clone()
         };
         let mut value = self.value(right, &captured);
+        if self.text_of(left).trim().eq_ignore_ascii_case("$null") {
+            return Value::default();
+        }
         let written = self.text_of(left).trim();
         let from_sigil = &written[written.find('$').unwrap_or_default()..];
         let variable = from_sigil.split(['.', '[']).next().unwrap_or_default();

@@ -7,3 +7,4 @@ mod layers;
 mod linux;
 mod signals;
 mod upload;
+mod diff;
