@@ -1,10 +1,10 @@
 mod boot;
 mod build;
 mod components;
+mod diff;
 mod import;
 mod in_pipeline;
 mod layers;
 mod linux;
 mod signals;
 mod upload;
-mod diff;
