@@ -64,7 +64,12 @@ impl Export<'_> {
                 "ConfidentialVM_VMGuestStateOnlyEncryptedWithPlatformKey"
             }
         };
-        let group = Group::create(self.site, "export", &self.target.name, self.tags)?;
+        let group = Group::create(
+            self.site,
+            "export",
+            &self.target.name,
+            &self.tags.temporary()?,
+        )?;
         group
             .az("make a disk of the image", "disk create", DISK)
             .flag("--location", &self.site.location)

@@ -4,6 +4,7 @@ use super::cli::Az;
 use super::site::Site;
 use super::tags::Tags;
 use super::temporary::Group;
+use crate::host::random_hex;
 use crate::plan::azure_names::VersionId;
 use crate::plan::target::Target;
 use crate::report::redact;
@@ -30,11 +31,11 @@ impl Machine {
         image: &VersionId,
         target: &Target,
         azure: &Azure,
-        tags: Tags,
+        tags: &Tags,
     ) -> Result<Self> {
         let machine = Self {
             scratch: TempDir::new()?,
-            group: Group::create(site, "test", &target.name, tags.clone())?,
+            group: Group::create(site, "test", &target.name, tags)?,
             family: target.family,
         };
         let create = machine
@@ -93,7 +94,7 @@ impl Machine {
                 .switch("--generate-ssh-keys")
                 .flag("--ssh-key-values", key.display()));
         }
-        let password = format!("Aa1-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        let password = format!("Aa1-{}", random_hex(32)?);
         redact::register(&password);
         Ok(create.flag("--admin-password", self.by_file("password", &password)?))
     }
@@ -107,8 +108,9 @@ impl Machine {
 }
 
 fn with_security(create: Az, security: SecurityType) -> Az {
+    // To say `Standard` needs a feature that a subscription has to register for.
     if !security.is_required() {
-        return create.flag("--security-type", "Standard");
+        return create;
     }
     let create = create
         .flag("--security-type", security.as_str())

@@ -3,6 +3,7 @@
 use super::cli::Az;
 use super::site::Site;
 use super::tags::Tags;
+use crate::host::random_hex;
 use crate::report::{self, Problem};
 use anyhow::Result;
 use chrono::{Timelike, Utc};
@@ -36,12 +37,12 @@ impl Group {
         let target = &target[..target.floor_char_boundary(LONGEST_TARGET_IN_A_NAME)];
         Ok(Self {
             subscription: site.account.id.clone(),
-            name: format!("{GROUP_PREFIX}{purpose}-{target}-{:08x}", getrandom::u32()?),
+            name: format!("{GROUP_PREFIX}{purpose}-{target}-{}", random_hex(8)?),
         })
     }
 
-    pub fn create(site: &Site, purpose: &str, target: &str, tags: Tags) -> Result<Self> {
-        let tags = tags.temporary()?;
+    /// `tags` are [`Tags::temporary`].
+    pub fn create(site: &Site, purpose: &str, target: &str, tags: &Tags) -> Result<Self> {
         let group = Self::reserve(site, purpose, target)?;
         about("create", &group.subscription, &group.name)
             .flag("--location", &site.location)

@@ -124,7 +124,8 @@ impl Bake {
 /// A pre-provisioned image still holds what its parent was given.
 pub(super) fn inherit(record: &mut Record, job: &Job) -> Result<()> {
     if let Some(parent) = &job.parent {
-        record.files = Record::beside(parent)?.files;
+        let parent = Record::beside(parent)?;
+        (record.files, record.components) = (parent.files, parent.components);
     }
     Ok(())
 }

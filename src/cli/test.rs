@@ -1,4 +1,5 @@
 use super::arguments::{Format, PlanArgs};
+use crate::azure::site::SiteArgs;
 use crate::builder::requirements;
 use crate::host::{cancel, files};
 use crate::image::locate;
@@ -19,7 +20,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  vhd test out/debian-12-gen2 --join --junit test.xml")]
 pub struct Args {
-    /// A VHD, its output folder, or a target's folder with one version in it
+    /// A VHD, an output folder, or a target's folder with one version in it; a candidate boots on Azure
     #[arg(value_name = "VHD")]
     image: PathBuf,
 
@@ -45,6 +46,9 @@ pub struct Args {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+
+    #[command(flatten)]
+    site: SiteArgs,
 }
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
@@ -52,7 +56,19 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         let (folder, record) = locate::build(&args.image)?;
         let script = Script::new(matrix, &record)?;
         let plan = Plan::new(matrix, &record.image, record.builder, &args.plan.options()?)?;
-        let outcome = test_locally(args, &folder, &record, &plan, &script)?;
+        let outcome = match &record.candidate {
+            Some(_) if args.join => {
+                return Err(
+                    Problem::new("only a local image can `--join` the test's cluster").into(),
+                );
+            }
+            Some(candidate) => {
+                let azure = args.site.apply(&plan.settings.azure)?;
+                cancel::watch()?;
+                verify::candidate::test(candidate, &record, &azure, &script)?
+            }
+            None => test_locally(args, &folder, &record, &plan, &script)?,
+        };
         if let Some(path) = &args.junit {
             files::write_atomically(path, outcome.to_junit())?;
         }

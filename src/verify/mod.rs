@@ -1,5 +1,6 @@
 //! `vhd test`: checks a finished image against its record, and has it join a cluster.
 
+pub mod candidate;
 mod cluster;
 pub mod join;
 pub mod local;

@@ -303,3 +303,18 @@ fn real_packer_accepts_the_variables_of_a_build() {
     }
     crate::support::Outcome::of(&mut validate).succeeds();
 }
+
+#[test]
+#[ignore = "needs jq"]
+fn a_bake_starts_from_its_parents_candidate_and_has_its_own_definition() {
+    let project = project().file("pool.toml", "format = 1\nname = \"pool\"\n");
+    let baked = project.build_candidate(&format!("{TARGET} --pis pool.toml"));
+    let source = project.read(".azure/packer/1/source.pkr.hcl");
+    assert!(source.contains(&format!(
+        "image_version  = \"{}\"",
+        project.versions(TARGET)[0]
+    )));
+    assert!(!source.contains("image_publisher"));
+    assert_eq!(baked["base"]["version"], "1.20260101.7");
+    assert_eq!(project.versions("debian-12-gen2-pis-pool").len(), 1);
+}

@@ -230,3 +230,17 @@ fn bad_arguments_are_refused_before_azure_is_asked() {
     }
     assert!(project.az_calls("").is_empty());
 }
+
+#[test]
+#[ignore = "needs jq"]
+fn a_local_component_is_refused_even_under_a_bake() {
+    let project = Project::empty().on_azure().file("kubelet", "#!/bin/sh\n");
+    project.write("pool.toml", "format = 1\nname = \"pool\"\n");
+    project.build_candidate(&format!("{TARGET} --local kubelet=kubelet --pis pool.toml"));
+    for build in ["", "/pis/pool"] {
+        let publish = format!("{PUBLISH}/{VERSION}{build}");
+        project
+            .vhd(&publish)
+            .exits(2, &["`kubelet`", "--allow-substitutes"]);
+    }
+}

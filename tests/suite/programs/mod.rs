@@ -3,6 +3,7 @@ mod azure_cli;
 mod azure_gc;
 mod azure_publish;
 pub mod azure_source;
+mod azure_test;
 mod downloads;
 mod import;
 mod lint;
