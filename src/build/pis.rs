@@ -125,7 +125,9 @@ impl Bake {
 pub(super) fn inherit(record: &mut Record, job: &Job) -> Result<()> {
     if let Some(parent) = &job.parent {
         let parent = Record::beside(parent)?;
-        (record.files, record.components) = (parent.files, parent.components);
+        record.files = parent.files;
+        record.components = parent.components;
+        record.apt_snapshot = parent.apt_snapshot;
     }
     Ok(())
 }
@@ -138,6 +140,7 @@ fn derive(
 ) -> Result<Plan> {
     let options = plan::Options {
         bake: true,
+        local: Vec::new(),
         ..options.clone()
     };
     let mut plan = Plan::new(matrix, &whole.target, whole.builder, &options)?;
@@ -158,10 +161,13 @@ fn derive(
     plan.files
         .retain(|file| Path::new(&file.to).starts_with(staging));
     let json = Content::new(config.to_json().to_string());
-    plan.files.push(File::made(
-        format!("{staging}/node-config.json"),
+    let to = format!("{staging}/node-config.json");
+    plan.files.push(File::staged(
+        "--pis",
+        to,
+        &first.stage,
         json,
-        first,
+        first.origin.clone(),
     ));
     plan.files.sort_by(|one, other| one.to.cmp(&other.to));
     plan.stages.iter_mut().for_each(|stage| stage.layer = false);

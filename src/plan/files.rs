@@ -55,24 +55,6 @@ impl File {
     }
 }
 
-impl File {
-    /// One that `vhd` itself makes for `step`, and that no image keeps.
-    pub fn made(to: String, content: Content, step: &super::steps::Step) -> Self {
-        Self {
-            from: String::new(),
-            to,
-            mode: Mode(0o600),
-            stage: step.stage.clone(),
-            transient: true,
-            sha256: Some(content.sha256.clone()),
-            generate: None,
-            content: Some(content),
-            origin: step.origin.clone(),
-            author: Author::Builtin,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct Generator {
     pub command: Vec<String>,

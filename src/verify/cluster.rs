@@ -50,7 +50,7 @@ impl Cluster {
              --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
              --token-auth-file=users.csv --enable-bootstrap-token-auth --authorization-mode=Node,RBAC \
              --enable-admission-plugins=NodeRestriction --disable-admission-plugins=ServiceAccount \
-             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=server.key \
+             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=server.crt \
              --service-account-signing-key-file=server.key"
         ))?;
         Ok(cluster)

@@ -246,3 +246,30 @@ fn plan(scope: &Scope<'_>, entry: &Entry<'_, CheckEntry>) -> Result<Planned> {
         env: env.collect(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Script;
+
+    #[test]
+    fn only_a_whole_report_from_this_run_passes() {
+        let script = Script {
+            text: String::new(),
+            names: vec!["a".to_owned(), "b".to_owned()],
+            nonce: "n".to_owned(),
+        };
+        let passes = |output: &str| script.judge(output).iter().all(|check| check.passed);
+        let both = "vhd-check pass 1 a \nvhd-check pass 2 b \n";
+        assert!(passes(&format!("{both}vhd-checked n 2")));
+        for output in [
+            "",
+            both,
+            &format!("{both}vhd-checked other 2"),
+            &format!("{both}vhd-checked n 3"),
+            "vhd-check pass 1 a \nvhd-checked n 1",
+            "vhd-check pass 1 a \nvhd-check fail 2 b why\nvhd-checked n 2",
+        ] {
+            assert!(!passes(output), "{output}");
+        }
+    }
+}

@@ -72,15 +72,6 @@ load ../fixtures/node/machine
     [[ $(field Error) == *"no kubelet 1.3; it has: "*kubelet-1.35.0* ]]
 }
 
-@test "a kubelet that is cached as a system extension is merged" {
-    rm "$DISK/opt/bin/kubelet-1.34.3"
-    install -D /dev/null "$DISK/opt/kubelet/downloads/kubelet-v1.34.10-1-azlinux3-x86-64.raw"
-    provision
-    [ -f "$DISK/etc/extensions/kubelet.raw" ]
-    grep -x 'systemd-sysext refresh' "$CALLS"
-    [ "$(readlink "$DISK/opt/bin/kubelet")" = /usr/bin/kubelet ]
-}
-
 @test "containerd gets the configuration of its version" {
     for pair in 1.6.20~ds1=2 v1.7.27=2 2.1.4-1=3; do
         CONTAINERD_VERSION=${pair%=*} provision --bake

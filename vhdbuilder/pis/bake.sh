@@ -27,3 +27,8 @@ outcome=$(jq -r '"\(.Mode) \(.ExitCode) \(.ExitName): \(.Error)"' "$RESULT") || 
 [[ $(systemctl is-active kubelet) == inactive ]] || fail "kubelet was started in the bake"
 ! systemctl is-enabled --quiet kubelet || fail "kubelet was enabled in the bake, and would start before nodePrep"
 rm "$RESULT" "$CONFIG"
+
+# Hooks may add packages and images, so the records are taken again, with the parent's components.
+rm "$SCRIPTS/image-bom.json"
+[[ ! -e $SCRIPTS/placed-components.tsv ]] ||
+    install -D "$SCRIPTS/placed-components.tsv" "$VHD_STAGING/components/placed.tsv"

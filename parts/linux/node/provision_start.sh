@@ -38,7 +38,7 @@ begin_attempt() {
     flock 9
     read -r ATTEMPT </proc/sys/kernel/random/uuid
     echo "$ATTEMPT" >"$STATE/attempt"
-    rm -f "$NODE_MARKER" "$RESULT" "$STATE/error" "$STATE/phases"
+    rm -f "$NODE_MARKER" "$RESULT" "$STATE"/{error,phases,hotfixed}
     (umask 077 && : >>"$LOG")
     exec 3>&2
     [[ ! -w $LOG || ! -f $LOG ]] || exec 3>>"$LOG"
@@ -53,7 +53,10 @@ provision() {
         ((SECONDS < TIMEOUT)) || fail "$ERR_CONFIG_MISSING" "$NODE_CONFIG did not arrive with the custom data"
         sleep 1
     done
-    apply_hotfix
+    if [[ -z ${VHD_RESUME:-} ]]; then
+        apply_hotfix
+        [[ ! -e $STATE/hotfixed ]] || return 0
+    fi
     exec timeout --kill-after 10 $((TIMEOUT > SECONDS ? TIMEOUT - SECONDS : 1)) "$HOME_DIR/provision.sh" "$MODE"
 }
 
@@ -84,8 +87,17 @@ write_marker() {
 main() {
     local code=0 result published=yes
     read_arguments "$@"
-    begin_attempt
+    if [[ -n ${VHD_RESUME:-} ]]; then
+        read -r ATTEMPT STARTED LOG_OFFSET <<<"$VHD_RESUME"
+    else
+        begin_attempt
+    fi
     supervise || code=$?
+    # The hotfix may have replaced this script too. The lock and the log stay open.
+    if ((code == 0)) && [[ -z ${VHD_RESUME:-} && -e $STATE/hotfixed ]]; then
+        trap - TERM INT HUP PIPE
+        VHD_RESUME="$ATTEMPT $STARTED $LOG_OFFSET" exec "$HOME_DIR/provision_start.sh" "$@"
+    fi
     result=$(make_result "$code" "$MODE" "$ATTEMPT" "$STARTED" "$LOG_OFFSET")
     publish_result "$result" >&3 2>&3 || published=no
     if ! write_marker "$code" "$published" 2>&3 && ((code == 0)); then

@@ -4,6 +4,7 @@ mod components;
 mod diff;
 mod import;
 mod in_pipeline;
+mod join;
 mod layers;
 mod linux;
 mod signals;

@@ -20,33 +20,22 @@ basePrep() {
 # newest_matching VERSION PREFIX: `1.34` takes the highest 1.34.x, and `1.34.1` never takes 1.34.10.
 newest_matching() {
     local path
-    for path in "$2"{,v}"$1"{,[.-]*}; do
+    for path in "$2$1"{,[.-]*}; do
         [[ ! -f $path ]] || echo "$path"
     done | sort -V | tail -n 1
 }
 
 select_kubelet() {
-    local version=$1 name program extension cached
+    local name program cached
     for name in kubelet kubectl; do
-        program=$(newest_matching "$version" "$ROOT/opt/bin/$name-")
-        if [[ -z $program ]]; then
-            extension=$(newest_matching "$version" "$ROOT/opt/$name/downloads/$name-")
-            [[ $extension != *.raw ]] || { merge_extension "$name" "$extension" && program=/usr/bin/$name; }
-        fi
+        program=$(newest_matching "$1" "$ROOT/opt/bin/$name-")
         if [[ -n $program ]]; then
-            mkdir -p "$ROOT/opt/bin"
             ln -sfn "$program" "$ROOT/opt/bin/$name"
         elif [[ $name == kubelet ]]; then
-            cached=$(compgen -G "$ROOT/opt/bin/kubelet-*" || compgen -G "$ROOT/opt/kubelet/downloads/*" || echo none)
-            fail "$ERR_KUBELET_MISSING" "the image has no kubelet $version; it has: ${cached//$'\n'/ }"
+            cached=$(compgen -G "$ROOT/opt/bin/kubelet-*" || echo none)
+            fail "$ERR_KUBELET_MISSING" "the image has no kubelet $1; it has: ${cached//$'\n'/ }"
         fi
     done
-}
-
-merge_extension() {
-    mkdir -p "$ROOT/etc/extensions"
-    ln -sfn "$2" "$ROOT/etc/extensions/$1.raw"
-    systemd-sysext refresh || fail "$ERR_KUBELET_MISSING" "cannot merge the system extension $2"
 }
 
 prepare_network() {

@@ -24,4 +24,6 @@ apply_hotfix() {
         rm -fv "$ROOT$path" || fail "$ERR_HOTFIX_FAILED" "cannot remove $path"
     done
     systemctl daemon-reload || fail "$ERR_HOTFIX_FAILED" "systemd did not reload its units"
+    bash -n "$HOME_DIR/provision_start.sh" || fail "$ERR_HOTFIX_FAILED" "the hotfix breaks provision_start.sh"
+    : >"$STATE/hotfixed"
 }
