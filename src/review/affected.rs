@@ -78,17 +78,7 @@ pub fn since<'a>(
 pub type Plans = Vec<(Option<String>, Plan)>;
 
 pub fn plans(matrix: &Matrix<'_>, target: &Target) -> Result<Plans> {
-    let plan = |builder, bake| {
-        Plan::new(
-            matrix,
-            target,
-            builder,
-            &Options {
-                bake,
-                ..Options::default()
-            },
-        )
-    };
+    let plan = |builder, bake| self::plan(matrix, target, builder, bake);
     let mut plans = vec![(None, plan(Builder::Azure, false)?)];
     for builder in [Builder::Qemu, Builder::Nspawn] {
         let local =
@@ -103,6 +93,14 @@ pub fn plans(matrix: &Matrix<'_>, target: &Target) -> Result<Plans> {
         plans.push((Some("pis".to_owned()), plan(Builder::Azure, true)?));
     }
     Ok(plans)
+}
+
+pub fn plan(matrix: &Matrix<'_>, target: &Target, builder: Builder, bake: bool) -> Result<Plan> {
+    let options = Options {
+        bake,
+        ..Options::default()
+    };
+    Plan::new(matrix, target, builder, &options)
 }
 
 /// Takes the plans of one target. There are none on the side that lacks the target.

@@ -247,3 +247,8 @@ impl<'a> Image<'a> {
         }
     }
 }
+
+/// A script from `parts/` may be uploaded to one place, and copied to its own by a step.
+pub fn stays_on_a_node(file: &File) -> bool {
+    !file.transient || file.from.starts_with("parts/")
+}

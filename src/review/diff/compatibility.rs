@@ -4,6 +4,7 @@
 use crate::plan::Plan;
 use crate::plan::files::File;
 use crate::report::Origin;
+use crate::review::image::stays_on_a_node;
 use crate::review::library::Library;
 use crate::review::script::guards::words;
 use crate::review::script::{Item, Language, Script};
@@ -127,12 +128,11 @@ fn compare(old: &Offers, new: &Offers, is_hidden: impl Fn(&str) -> bool) -> Vec<
     breaks
 }
 
-/// Those that stay on a node.
 fn scripts<'a>(
     plan: &'a Plan,
     library: &'a Library,
 ) -> impl Iterator<Item = (&'a File, &'a Script)> {
-    let lasting = plan.files.iter().filter(|file| !file.transient);
+    let lasting = plan.files.iter().filter(|file| stays_on_a_node(file));
     lasting.filter_map(|file| Some((file, library.scripts.get(&file.from)?)))
 }
 

@@ -11,12 +11,13 @@ mod shell;
 mod trace;
 mod waivers;
 
+use super::affected;
 use super::image::Image;
 use super::library::Library;
 use super::policy::Policy;
 use super::targets;
 use crate::plan::matrix::Matrix;
-use crate::plan::{Builder, Options, Plan, components};
+use crate::plan::{Builder, Plan, components};
 use crate::report::Origin;
 use crate::workspace::manifest::Manifest;
 use anyhow::Result;
@@ -107,17 +108,7 @@ pub fn run(matrix: &Matrix<'_>, quick: bool) -> Result<Vec<Finding>> {
 /// First each target's plan for Azure. Then those for local builders and bakes, where they may
 /// hold something else: planning is most of the time that lint takes.
 fn plans(matrix: &Matrix<'_>) -> Result<Vec<Plan>> {
-    let plan = |target, builder, bake| {
-        Plan::new(
-            matrix,
-            target,
-            builder,
-            &Options {
-                bake,
-                ..Options::default()
-            },
-        )
-    };
+    let plan = |target, builder, bake| affected::plan(matrix, target, builder, bake);
     let manifests = || {
         matrix
             .workspace

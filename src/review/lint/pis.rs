@@ -5,7 +5,7 @@ use super::Finding;
 use super::effects::{FETCHERS, has_word, operands, written_content, written_files};
 use super::rules::Rule;
 use super::trace::{self, Action, Trace};
-use crate::review::image::{Image, Place};
+use crate::review::image::{Image, Place, stays_on_a_node};
 use crate::review::policy::Policy;
 use crate::review::script::guards::words;
 use crate::review::script::word::Value;
@@ -128,7 +128,7 @@ fn state<'a>(
     let tops = image
         .places
         .iter()
-        .filter(|place| place.is_top() && place.file.is_some_and(|file| !file.transient));
+        .filter(|place| place.is_top() && place.file.is_some_and(stays_on_a_node));
     let elsewhere = trace::follow(image, policy, &tops.copied().collect::<Vec<_>>(), phases);
     let only_in_base = suspects
         .into_iter()
@@ -212,7 +212,7 @@ fn early_services(base: &Trace<'_>, node: &Trace<'_>, image: &Image<'_>) -> Vec<
     findings
 }
 
-/// `basePrep` runs the same line, or writes the same text to the same file.
+/// `basePrep` runs the same line, or writes the same text or here-document to the same file.
 fn repeats_base(action: &Action<'_>, base: &Trace<'_>, image: &Image<'_>) -> bool {
     let content =
         |action: &Action<'_>| written_content(action.program, &action.arguments, &action.input);
@@ -223,7 +223,9 @@ fn repeats_base(action: &Action<'_>, base: &Trace<'_>, image: &Image<'_>) -> boo
     alike.any(|other| {
         other.site.is(&action.site)
             || (!action.input.0.is_empty()
-                && content(other) == content(action)
+                && (std::ptr::eq(other.written_input, action.written_input)
+                    && !action.written_input.0.is_empty()
+                    || content(other) == content(action))
                 && files_written_by(other, image) == files_written_by(action, image))
     })
 }

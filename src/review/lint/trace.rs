@@ -27,6 +27,8 @@ pub struct Action<'a> {
     pub program: &'a str,
     pub arguments: Vec<Value>,
     pub input: Value,
+    /// The input as the script spells it.
+    pub written_input: &'a Value,
     pub output: Output,
     /// Those of the command, and of each call on the way to it.
     pub guards: Vec<&'a Guards>,
@@ -124,6 +126,8 @@ impl<'a> Tracer<'a> {
                     match frames.find(|frame| set.is_local || frame.locals.contains_key(&*set.name))
                     {
                         Some(frame) => drop(frame.locals.insert(&set.name, value)),
+                        // `X=""` only declares it.
+                        None if value.0.is_empty() => drop(self.globals.insert(&set.name, value)),
                         None => {
                             self.globals.insert(&set.name, value);
                             self.trace.set.entry(&set.name).or_insert(Site {
@@ -193,6 +197,7 @@ impl<'a> Tracer<'a> {
         };
         Action {
             program: command.program(),
+            written_input: &command.input,
             input: match call {
                 Some(call) if takes_stdin => call.input.clone(),
                 _ => self.evaluate(&command.input),

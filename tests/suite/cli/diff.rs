@@ -257,6 +257,17 @@ fn revisions_show_what_could_break_older_images() {
 }
 
 #[test]
+fn a_part_that_a_step_copies_into_place_counts_too() {
+    let project = small_workspace().with_part("a.sh", r#"os = "acl""#, "gone() { :; }");
+    let project = project.with_toml("transient = true").committed();
+    project.write("parts/a.sh", "true");
+    assert_eq!(
+        breaks(&project.json("diff HEAD")),
+        ["function gone removed"]
+    );
+}
+
+#[test]
 fn a_script_that_only_builds_breaks_nothing() {
     let project = copy_of_builtin().committed();
     project.write("vhdbuilder/linux/lib/patiently.sh", "true\n");

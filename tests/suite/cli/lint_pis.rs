@@ -110,6 +110,9 @@ fn pis_state_finds_a_variable_that_a_baked_node_lacks() {
         "for i in a b; do :; done",
         r#"for i in c; do echo "$i"; done"#,
     ));
+    let only_declared = phases("CPU_KIND=a", read);
+    only_declared.replace("parts/helpers.sh", "timed()", "CPU_KIND=\"\"\ntimed()");
+    assert_eq!(only_declared.findings(), ["pis-state parts/main.sh:2"]);
     let set_before_both = phases("detect", read);
     set_before_both.replace(
         "parts/helpers.sh",
