@@ -1,4 +1,4 @@
-use crate::support::azure::{azure_build, interrupt};
+use crate::support::azure::{POOL, azure_build, interrupt};
 use crate::support::{Project, VERSION, read_json};
 use serde_json::{Value, json};
 
@@ -307,7 +307,7 @@ fn real_packer_accepts_the_variables_of_a_build() {
 #[test]
 #[ignore = "needs jq"]
 fn a_bake_starts_from_its_parents_candidate_and_has_its_own_definition() {
-    let project = project().file("pool.toml", "format = 1\nname = \"pool\"\n");
+    let project = project().file("pool.toml", POOL);
     let baked = project.build_candidate(&format!("{TARGET} --pis pool.toml"));
     let source = project.read(".azure/packer/1/source.pkr.hcl");
     assert!(source.contains(&format!(

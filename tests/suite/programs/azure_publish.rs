@@ -1,3 +1,4 @@
+use crate::support::azure::POOL;
 use crate::support::azurite::Azurite;
 use crate::support::{Project, VERSION, read_json};
 use chrono::{Months, Utc};
@@ -235,7 +236,7 @@ fn bad_arguments_are_refused_before_azure_is_asked() {
 #[ignore = "needs jq"]
 fn a_local_component_is_refused_even_under_a_bake() {
     let project = Project::empty().on_azure().file("kubelet", "#!/bin/sh\n");
-    project.write("pool.toml", "format = 1\nname = \"pool\"\n");
+    project.write("pool.toml", POOL);
     project.build_candidate(&format!("{TARGET} --local kubelet=kubelet --pis pool.toml"));
     for build in ["", "/pis/pool"] {
         let publish = format!("{PUBLISH}/{VERSION}{build}");

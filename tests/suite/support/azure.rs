@@ -7,6 +7,8 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 pub const GALLERY: &str = "nodes";
+/// A node config to bake.
+pub const POOL: &str = "format = 1\nname = \"pool\"\nbase.kubernetes_version = \"1.34\"\n";
 /// What a developer's machine or a pipeline may have set.
 const AMBIENT: &str = "SUBSCRIPTION_ID GALLERY_SUBSCRIPTION_ID CVM_PACKER_BUILD_LOCATION VNET_NAME \
     VNET_RG_NAME SUBNET_NAME AZURE_MSI_RESOURCE_STRING REPLICATIONS CLASSIC_BLOB VHD_RUN_ID \
