@@ -24,7 +24,7 @@ fn complete_one(component: &mut Component, arch: &str) -> Result<(), Problem> {
     }
     if component
         .name
-        .contains(|c: char| c.is_control() || c == '/')
+        .contains(|c: char| c.is_control() || (c == '/' && component.kind == Kind::Package))
     {
         return Err(Problem::new(
             "a name cannot hold `/` or a control character",

@@ -128,12 +128,21 @@ impl Catalog {
         let packages = lists.packages.iter().map(|package| package.name.clone());
         packages
             .chain(lists.artifacts.iter().map(|found| found.name.clone()))
-            .chain(images.map(|url| super::reference::short_name(url).to_owned()))
+            .chain(images.map(|url| self.image_name(url).to_owned()))
             .collect()
     }
 
+    /// If a package has its short name, as with `azure-cni`, it goes by its whole repository.
+    fn image_name<'a>(&self, url: &'a str) -> &'a str {
+        let short = super::reference::short_name(url);
+        match self.lists.packages.iter().any(|it| it.name == short) {
+            true => super::reference::split_tag(url).0,
+            false => short,
+        }
+    }
+
     fn image(&self, url: &str) -> Component {
-        let name = super::reference::short_name(url);
+        let name = self.image_name(url);
         Component {
             url: Some(url.replace('*', "${version}")),
             ..Component::new(Kind::Image, name, "", &self.origin_of(&[url]))
