@@ -85,7 +85,7 @@ fn host_of(key: &str) -> &str {
 fn ask_helper(name: &str, server: &str) -> Result<Option<Login>> {
     let helper = Program::new(
         "read a registry login",
-        &format!("docker-credential-{name}"),
+        format!("docker-credential-{name}"),
         ["get"],
     );
     let output = helper.with(|helper| helper.stdin_bytes(server)).output()?;

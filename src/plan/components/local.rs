@@ -74,7 +74,7 @@ pub(super) fn apply(
     for (index, entry) in given.iter().enumerate() {
         let is_overruled = given[index + 1..].iter().any(|later| {
             let covers = later.version.is_none() || later.version == entry.version;
-            later.name == entry.name && (covers || later.is_explicit > entry.is_explicit)
+            later.name == entry.name && (covers || (later.is_explicit && !entry.is_explicit))
         });
         if !is_overruled && entry.fits(components, builder) {
             let content =
