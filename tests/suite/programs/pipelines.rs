@@ -142,7 +142,7 @@ fn the_clean_up_deletes_what_a_dead_agent_left() {
     let project = team();
     project.add_group(
         "vhd-build-left",
-        json!({"vhd-temporary": "2020-01-01T00:00:00Z"}),
+        json!({"vhd-target": "debian-12-gen2", "vhd-temporary": "2020-01-01T00:00:00Z"}),
     );
     Run::of(&project, "pipelines/clean-up.yml", &[]).succeeds();
     assert_eq!(project.groups(), ["images"]);

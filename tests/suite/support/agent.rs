@@ -130,7 +130,7 @@ impl Run {
                 match command.properties.contains_key("isOutput") {
                     true => self
                         .outputs
-                        .insert(format!("{}.{name}", text(&step["name"])), command.data),
+                        .insert(format!("{}.{name}", step["name"].as_str().unwrap_or("unnamed")), command.data),
                     false => variables.insert(name, command.data),
                 };
             }
