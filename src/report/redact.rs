@@ -73,6 +73,7 @@ fn quoted(text: &str) -> Vec<String> {
         text.split_whitespace().collect::<Vec<_>>().join(" "),
         text.replace('\'', r"'\''"),
         text.replace('\'', "''"),
+        text.replace('\\', r"\\").replace('\'', r"\'"),
         text.chars().flat_map(for_bash).collect(),
         text.escape_default().to_string(),
         json[1..json.len() - 1].to_owned(),

@@ -31,7 +31,7 @@ const EVENTS: [(Event, &str); 13] = [
     (Event::Entered(Stage::Connect), r"^(?:Getting the VM's IP address|Waiting for (?:SSH|WinRM) to become)"),
     (Event::Entered(Stage::Provision), r"^(?:vhd-begin (.+)|step ([^ ]+)$|Provisioning with [^:]*(?:: (.+))?|Connected to (?:SSH|WinRM)|Restarting Machine|Machine successfully restarted)"),
     (Event::Entered(Stage::Capture), r"^(?:Querying the machine's|Powering off machine|Generalizing machine|Capturing image|Gracefully halting)"),
-    (Event::Entered(Stage::Publish), r"^Publishing to (?:Shared Image|Azure Compute) Gallery"),
+    (Event::Entered(Stage::Publish), r"^Publishing .*Gallery"),
     (Event::Succeeded, r"^(?:Build '[^']+' finished|==> Builds finished\. The artifacts)"),
     (Event::Retried, r"^##\[warning\]RetryHelper encountered task failure"),
     (Event::MovedOn, r"^(?:##\[section\](?:Starting|Finishing):|Installed plugin )"),

@@ -93,6 +93,13 @@ fn an_error_that_the_build_got_past_is_not_the_cause() {
             "IMAGE_STATE_GENERALIZE_RESEAL_TO_OOBE",
         ]),
         failed_script(&["context deadline exceeded"]),
+        failed_script(&[LOCKED, "Retrying in 5 s", "the widget is blue"]),
+        failed_script(&[
+            LOCKED,
+            "placed kubelet",
+            "placed runc",
+            "the widget is blue",
+        ]),
         failed_script(&long),
         format!("{earlier_step}\n{}", failed_script(&["the widget is blue"])),
         failed_script(&[LOCKED]) + &failed_script(&["the widget is blue"]),
@@ -113,6 +120,15 @@ fn what_follows_from_an_error_does_not_hide_it() {
         "ERROR: giving up after 5 attempts",
     ];
     assert_eq!(triage(failed_script(&lock))["signature"], "apt-lock");
+    let hashes = [
+        "E: Failed to fetch http://mirror.example/Packages.xz  Hash Sum mismatch",
+        "Hashes of expected file:",
+        " - Filesize:1100 [weak]",
+        " - Checksum-FileSize:1200 [weak]",
+        "Release file created at: Mon, 05 Jan 2026",
+        "E: Some index files failed to download. They have been ignored, or old ones used instead.",
+    ];
+    assert_eq!(triage(failed_script(&hashes))["signature"], "mirror-sync");
     let full = [
         FULL,
         "chmod: cannot access 'kubelet': No such file or directory",

@@ -48,7 +48,7 @@ fn build(ending: &str, packer: Option<&Path>) -> (Project, Outcome) {
 fn assert_harmless(project: &Project, outcome: &Outcome) {
     let streams = format!("{}\n{}", outcome.stdout, outcome.stderr);
     assert!(
-        streams.contains("plain ***")
+        streams.contains("quoted $'***")
             && streams.contains("**vso[task.setvariable variable=GUEST]1"),
         "{streams}"
     );

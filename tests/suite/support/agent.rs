@@ -128,9 +128,10 @@ impl Run {
             if command.name == "task.setvariable" {
                 let name = command.properties["variable"].clone();
                 match command.properties.contains_key("isOutput") {
-                    true => self
-                        .outputs
-                        .insert(format!("{}.{name}", step["name"].as_str().unwrap_or("unnamed")), command.data),
+                    true => self.outputs.insert(
+                        format!("{}.{name}", step["name"].as_str().unwrap_or("unnamed")),
+                        command.data,
+                    ),
                     false => variables.insert(name, command.data),
                 };
             }
