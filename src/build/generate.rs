@@ -52,6 +52,11 @@ fn run(
     turn.file().lock()?;
     let output = root.join(&file.from);
     fs_err::create_dir_all(output.parent().unwrap_or(root))?;
+    // `make` would keep the last target's result, whatever its architecture and version.
+    // A file with no inputs may be one that the user supplies, and stays.
+    if !generator.inputs.is_empty() && output.is_file() {
+        fs_err::remove_file(&output)?;
+    }
     let (program, args) = generator
         .command
         .split_first()

@@ -168,3 +168,23 @@ fn a_generated_file_is_made_with_the_version_and_architecture() {
         format!("{VERSION} amd64\n")
     );
 }
+
+#[test]
+fn an_earlier_result_never_passes_for_a_generated_file() {
+    let project = |inputs: &str| {
+        let manifest = format!(
+            "[[file]]\nfrom = 'tool'\nto = '/tool'\n\
+             generate = {{ command = ['true'], inputs = [{inputs}] }}"
+        );
+        Project::extending(&manifest)
+            .file("source", "")
+            .file("tool", "earlier")
+    };
+    let render = format!("render debian-12-gen2 --image-version {VERSION} --builder qemu --out r");
+    project("'source'")
+        .vhd(&render)
+        .exits(1, &["did not write that file"]);
+    let supplied = project("");
+    supplied.vhd(&render).succeeds();
+    assert_eq!(supplied.read("tool"), "earlier");
+}
