@@ -98,6 +98,9 @@ fn shared_inputs(plan: &Plan) -> Result<Inputs> {
             inputs.insert(format!("setting {name}"), digest::of_value(&value)?);
         }
     }
+    // A layer's expiry is fixed when it is made, and would outlast a shorter setting.
+    let hours = plan.settings.local.layer_hours().to_string();
+    inputs.insert("setting local.layer_hours".to_owned(), hours);
     // A script can see how its guest was booted.
     if plan.builder == crate::plan::Builder::Qemu {
         inputs.insert("generation".to_owned(), plan.target.generation.to_string());

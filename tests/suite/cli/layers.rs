@@ -64,6 +64,7 @@ fn each_kind_of_input_rebuilds_its_layer_and_those_above() {
             2,
         ),
         ("shared environment", extended("[[set]]\nenv.A = 'b'"), 1),
+        ("lifetime", extended("[[set]]\nlocal.layer_hours = 1"), 1),
         (
             "mirror",
             extended("[network]\nmirrors.'http://a.test' = 'http://b.test'"),
