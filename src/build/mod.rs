@@ -16,6 +16,7 @@ pub use leftovers::FailedBuild;
 
 use crate::azure::site::SiteArgs;
 use crate::builder::{base, requirements};
+use crate::host::cancel;
 use crate::host::files::Staging;
 use crate::image::record::Record;
 use crate::image::version::ImageVersion;
@@ -83,6 +84,8 @@ impl Job {
     }
 
     pub fn run(&self, options: &Options) -> Result<Record> {
+        // A job that never started must not replace what its last failure left.
+        cancel::check()?;
         let name = &self.plan.target.name;
         if let Some(record) = output::existing(self, options)? {
             crate::report::note(format!("{name}: {} is up to date", self.folder.display()));
