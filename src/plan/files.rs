@@ -100,10 +100,11 @@ pub(super) fn resolve(scope: &Scope<'_>) -> Result<Vec<File>> {
     Ok(files.into_values().collect())
 }
 
-/// Every path that the map gives any target. Entries with mistakes are left to `resolve`.
-pub(super) fn all_destinations(workspace: &Workspace) -> Vec<String> {
+/// Every path that `author` maps on any target. Entries with mistakes are left to `resolve`.
+pub(super) fn all_destinations(workspace: &Workspace, author: Author) -> Vec<String> {
     let mut destinations = Vec::new();
-    for entry in workspace.entries(|manifest| &manifest.file) {
+    let entries = workspace.entries(|manifest| &manifest.file);
+    for entry in entries.filter(|entry| entry.document.author == author) {
         let found = sources(workspace, &entry).unwrap_or_default();
         destinations.extend(found.iter().map(|found| destination(&entry.to, found)));
     }

@@ -4,11 +4,11 @@ use super::stages::{self, Stage};
 use super::target::Target;
 use super::{Builder, select, settings};
 use crate::report::Problem;
-use crate::workspace::Workspace;
 use crate::workspace::condition::{Key, When};
 use crate::workspace::manifest::Family;
 use crate::workspace::settings::Base;
 use crate::workspace::values::{At, Name};
+use crate::workspace::{Author, Workspace};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -243,25 +243,38 @@ fn without_removed(
 
 /// Builtin's content changes between releases, so removing what is gone is no error.
 fn warn_of_needless_removals(workspace: &Workspace, warnings: &mut Vec<Problem>) {
-    let steps = || {
-        workspace
-            .entries(|manifest| &manifest.step)
-            .map(|step| &step.item.name.0)
+    let steps_by = |author: Author| -> Vec<String> {
+        let steps = workspace.entries(|manifest| &manifest.step);
+        let written = steps.filter(|step| step.document.author == author);
+        written.map(|step| step.name.0.clone()).collect()
+    };
+    let files_by = |author: Author| super::files::all_destinations(workspace, author);
+    let own = |name: &str| {
+        Problem::new(format!("`{name}` stays, since it is this workspace's own"))
+            .help("`[[remove]]` leaves out only builtin's; delete its entry, or narrow its `when`")
     };
     for entry in workspace.entries(|manifest| &manifest.remove) {
         for name in &entry.steps {
-            if !steps().any(|known| *known == **name) {
-                let problem = Problem::unknown("step to remove", name, steps());
+            let (builtin, wanted): (_, &String) = (steps_by(Author::Builtin), name);
+            if !builtin.contains(wanted) {
+                let problem = match steps_by(Author::Own).contains(wanted) {
+                    true => own(name),
+                    false => Problem::unknown("step to remove", name, &builtin),
+                };
                 warnings.push(problem.at(&entry.document.origin(name)));
             }
         }
         if entry.files.is_empty() {
             continue;
         }
-        let mapped = super::files::all_destinations(workspace);
+        let builtin = files_by(Author::Builtin);
         for path in &entry.files {
-            if !mapped.iter().any(|to| super::files::is_within(to, path)) {
-                let problem = Problem::unknown("file to remove", path, &mapped);
+            let is_in = |all: &[String]| all.iter().any(|to| super::files::is_within(to, path));
+            if !is_in(&builtin) {
+                let problem = match is_in(&files_by(Author::Own)) {
+                    true => own(path),
+                    false => Problem::unknown("file to remove", path, &builtin),
+                };
                 warnings.push(problem.at(&entry.document.origin(path)));
             }
         }

@@ -105,6 +105,17 @@ fn removing_what_is_already_gone_only_warns() {
 }
 
 #[test]
+fn removing_an_entry_of_the_workspace_itself_says_that_it_stays() {
+    let manifest = "file = [{ from = 'a', to = '/a', when.family = 'linux' }]\n\
+                    step = [{ name = 'mine', run = 'true' }]\n\
+                    [[remove]]\nfiles = ['/a']\nsteps = ['mine']";
+    let project = Project::extending(manifest).file("a", "");
+    project
+        .vhd("matrix")
+        .exits(0, &["`/a` stays", "`mine` stays"]);
+}
+
+#[test]
 fn steps_go_where_they_say_and_none_trails_the_checks_by_default() {
     let manifest = [
         step("second", "after = 'first'"),
