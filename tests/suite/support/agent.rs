@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
-use yaml_rust2::{Yaml, YamlLoader};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -270,8 +269,9 @@ pub fn commands(output: &str) -> Vec<LoggingCommand> {
 
 /// The file with its templates in place.
 pub fn load(file: &Path, given: &Map<String, Value>) -> Value {
-    let documents = YamlLoader::load_from_str(&fs_err::read_to_string(file).unwrap()).unwrap();
-    let document = to_json(&documents[0]);
+    let yaml = fs_err::read_to_string(file).unwrap();
+    let options = serde_saphyr::options! { strict_booleans: true };
+    let document: Value = serde_saphyr::from_str_with_options(&yaml, options).unwrap();
     let mut parameters = Map::new();
     for declared in document["parameters"].as_array().into_iter().flatten() {
         let name = text(&declared["name"]);
@@ -327,19 +327,6 @@ fn expand(node: &Value, parameters: &Map<String, Value>, folder: &Path) -> Value
                 .into()
         }
         other => other.clone(),
-    }
-}
-
-fn to_json(node: &Yaml) -> Value {
-    match node {
-        Yaml::Array(list) => list.iter().map(to_json).collect(),
-        Yaml::Hash(map) => map
-            .iter()
-            .map(|(key, value)| (key.as_str().unwrap(), to_json(value)))
-            .collect(),
-        Yaml::String(text) => text.as_str().into(),
-        Yaml::Boolean(value) => (*value).into(),
-        other => panic!("unknown YAML {other:?}"),
     }
 }
 
