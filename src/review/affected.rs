@@ -4,9 +4,10 @@ use super::revision::Checkout;
 use crate::plan::matrix::{Matrix, Row};
 use crate::plan::target::Target;
 use crate::plan::{Builder, Options, Plan};
+use crate::workspace::content::Reading;
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -19,7 +20,7 @@ pub struct Affected<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Difference {
-    /// `target`, `file`, `step`, `component`, `setting`, or `plan` for any other part of a plan.
+    /// `target`, `file`, `step`, `component`, `setting`, `check`, or `plan` for any other part.
     pub what: &'static str,
     pub name: String,
     pub change: Change,
@@ -36,7 +37,7 @@ pub enum Change {
     Changed,
 }
 
-/// Those of `rows` whose plan differs from that at `revision`. If that cannot be planned,
+/// Those of `rows` whose plan or checks differ from those at `revision`. If that cannot be planned,
 /// the target is affected: a needless build costs less than a missed one.
 pub fn since<'a>(
     matrix: &Matrix<'_>,
@@ -50,18 +51,23 @@ pub fn since<'a>(
     let old = old.and_then(|workspace| Matrix::new(workspace).map_err(|error| describe(&error)));
     let mut affected = Vec::new();
     for row in rows {
-        let new = plans(matrix, &row.target)?;
+        let (new, new_checks) = plans_and_checks(matrix, &row.target)?;
         let old = old.as_ref().map_err(String::clone).and_then(|old| {
             let same = old
                 .rows
                 .iter()
                 .find(|old| old.target.name == row.target.name);
-            let plans = same.map(|same| plans(old, &same.target)).transpose();
-            plans.map_err(|error| describe(&error))
+            let found = same.map(|same| plans_and_checks(old, &same.target));
+            found.transpose().map_err(|error| describe(&error))
         });
         let reasons = match old {
             Ok(old) => {
-                let found = differences(&old.unwrap_or_default(), &new)?;
+                let (old, old_checks) = old.unwrap_or_default();
+                let mut found = differences(&old, &new)?;
+                for (name, check) in new_checks.iter().filter(|_| !old.is_empty()) {
+                    let change = Change::between(old_checks.get(name), Some(check));
+                    found.extend(change.map(|change| Difference::new("check", name, change)));
+                }
                 found.iter().map(ToString::to_string).collect()
             }
             Err(why) => vec![why],
@@ -71,6 +77,32 @@ pub fn since<'a>(
         }
     }
     Ok(affected)
+}
+
+/// What the entries of each name run.
+type Checks = BTreeMap<String, Vec<Value>>;
+
+/// Checks are in no plan, but a new or changed one needs an image to run on.
+fn plans_and_checks(matrix: &Matrix<'_>, target: &Target) -> Result<(Plans, Checks)> {
+    let workspace = matrix.workspace;
+    let mut checks = Checks::new();
+    for check in workspace.entries(|manifest| &manifest.check) {
+        let applies = |builder| target.matches(check.when.as_ref(), builder);
+        if !Builder::ALL.into_iter().any(applies) {
+            continue;
+        }
+        let script = match &check.script {
+            Some(path) => workspace.content(&path.0, Reading::Script)?,
+            None => None,
+        };
+        let env = check.env.iter().map(|(name, value)| (&name.0, &value.0));
+        let written = json!([script, check.run, env.collect::<Vec<_>>()]);
+        checks
+            .entry(check.name.0.clone())
+            .or_default()
+            .push(written);
+    }
+    Ok((plans(matrix, target)?, checks))
 }
 
 /// The plan for Azure comes first, under no name. The others are those of the local builders that

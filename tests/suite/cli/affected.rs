@@ -93,6 +93,20 @@ fn settings_steps_and_new_targets_are_reasons() {
 }
 
 #[test]
+fn a_changed_check_affects_the_targets_that_run_it() {
+    let project = small_workspace()
+        .with_toml("[[check]]\nname = \"a\"\nscript = \"a.sh\"\nwhen = { os = \"acl\" }\n")
+        .file("a.sh", "true")
+        .committed();
+    assert_eq!(affected(&project), [""; 0]);
+
+    project.write("a.sh", "false");
+    let found = project.json("matrix --affected HEAD");
+    assert_eq!(column(&found, "name"), ["acl-gen2"]);
+    assert_eq!(found[0]["reasons"], json!(["check a changed"]));
+}
+
+#[test]
 fn a_workspace_may_lie_below_the_top_of_its_repository() {
     let inner = small_workspace().with_part("a.sh", r#"os = "acl""#, ":");
     let project = Project::empty()
