@@ -1,7 +1,7 @@
 //! What the lock means for a plan, and whether it is up to date.
 
-use crate::components::Component;
 use crate::components::lock::{LOCK, Lock};
+use crate::components::{Component, shown};
 use crate::host::digest;
 use crate::plan::matrix::Matrix;
 use crate::plan::{Builder, Plan};
@@ -11,6 +11,7 @@ use crate::workspace::content::Reading;
 use crate::workspace::settings::Base;
 use crate::workspace::tree::Tree;
 use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
 
 const BUILTIN_FOLDERS: [&str; 2] = ["parts", "vhdbuilder"];
 
@@ -38,7 +39,7 @@ pub fn builtin_digest(workspace: &Workspace) -> Result<Option<String>> {
     if !workspace.trees.contains(&Tree::Builtin) {
         return Ok(None);
     }
-    let mut files = std::collections::BTreeMap::new();
+    let mut files = BTreeMap::new();
     for folder in BUILTIN_FOLDERS {
         for path in Tree::Builtin.files_under(folder)? {
             let sha256 = Tree::Builtin.content(&path, Reading::Verbatim)?.sha256;
@@ -60,6 +61,29 @@ pub fn of_targets(matrix: &Matrix<'_>, selectors: &[String]) -> Result<Vec<Compo
     Ok(all)
 }
 
+/// The lock leaves a URL's query out, so such downloads would share one hash, and the cache
+/// would give every target the same file.
+fn require_distinct(used: &[Component]) -> Result<(), Problem> {
+    let key = |c: &Component| (c.name.clone(), c.version.clone(), c.download().map(shown));
+    let mut urls = BTreeMap::<_, BTreeSet<_>>::new();
+    for component in used {
+        let alike = urls.entry(key(component)).or_default();
+        alike.insert(component.download());
+    }
+    let is_mistakable = |c: &&Component| urls.get(&key(c)).is_some_and(|alike| alike.len() > 1);
+    let mut unhashed = used.iter().filter(|c| c.sha256.is_none());
+    let Some(component) = unhashed.find(is_mistakable) else {
+        return Ok(());
+    };
+    let message = format!(
+        "{} has URLs that differ only in their query or login, which the lock does not keep",
+        component.label()
+    );
+    Err(Problem::new(message)
+        .at(&component.origin)
+        .help("give each its own `[[component]]`, with a `when` and a `sha256`"))
+}
+
 /// Drops what no target uses, and returns the names of it.
 pub fn prune(matrix: &Matrix<'_>, lock: &mut Lock) -> Result<Vec<String>> {
     let open: Vec<_> = matrix
@@ -67,7 +91,9 @@ pub fn prune(matrix: &Matrix<'_>, lock: &mut Lock) -> Result<Vec<String>> {
         .iter()
         .filter_map(|row| open_base(row.base.as_ref()?))
         .collect();
-    let mut dropped = lock.prune(&of_targets(matrix, &[])?);
+    let used = of_targets(matrix, &[])?;
+    require_distinct(&used)?;
+    let mut dropped = lock.prune(&used);
     let idle = lock.bases.extract_if(.., |name, _| !open.contains(name));
     dropped.extend(idle.map(|(name, _)| name));
     Ok(dropped)

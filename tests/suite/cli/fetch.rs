@@ -191,6 +191,17 @@ fn the_lock_holds_a_download_until_it_is_updated() {
 }
 
 #[test]
+fn downloads_that_differ_only_in_their_query_do_not_share_a_hash() {
+    let server = Server::start(|_, _| ok("tool"));
+    let entry = tool(&server.url("/tool?arch=${CPU_ARCH}")).replace("'debian'", "'ubuntu'");
+    let project = project(&entry);
+    project
+        .vhd("lock")
+        .exits(2, &["`tool` 1.0", "differ only in their query"]);
+    assert!(!project.path(LOCK).exists());
+}
+
+#[test]
 fn locked_refuses_a_missing_or_stale_entry() {
     let server = Server::start(|_, _| ok("tool"));
     let project = project(&tool(&server.url("/${version}")));
