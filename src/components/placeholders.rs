@@ -22,6 +22,9 @@ fn complete_one(component: &mut Component, arch: &str) -> Result<(), Problem> {
     if component.version.starts_with(['-', '.']) || !component.version.chars().all(is_plain) {
         return Err(Problem::new("a version is letters, digits and `.-_+~:^`"));
     }
+    if component.kind == Kind::Package && component.name.trim().is_empty() {
+        return Err(Problem::new("a name cannot be empty"));
+    }
     if component
         .name
         .contains(|c: char| c.is_control() || (c == '/' && component.kind == Kind::Package))

@@ -5,6 +5,7 @@ use super::{Component, Kind};
 use crate::report::Problem;
 use crate::workspace::component::Placement;
 use globset::GlobBuilder;
+use std::collections::BTreeMap;
 
 const SKIP: &str = "<SKIP>";
 
@@ -24,8 +25,9 @@ impl Platform<'_> {
     /// The first key that exists wins whole, even with an empty list.
     fn release<'a>(&self, package: &'a Package) -> Option<&'a Release> {
         let version = self.os_version;
-        let find = |os: &str, release: &str| package.releases.get(os)?.get(release);
-        if self.is_windows && package.releases.contains_key("windows") {
+        let find =
+            |os: &str, release: &str| in_any_case(in_any_case(&package.releases, os)?, release);
+        if self.is_windows && in_any_case(&package.releases, "windows").is_some() {
             return find("windows", &format!("ws{version}")).or_else(|| find("windows", "default"));
         }
         let os = match self.os {
@@ -63,6 +65,13 @@ impl Platform<'_> {
         }
         Ok(found)
     }
+}
+
+/// Otherwise `Ubuntu` for `ubuntu` would leave a package out without a word.
+fn in_any_case<'a, T>(map: &'a BTreeMap<String, T>, key: &str) -> Option<&'a T> {
+    let mut entries = map.iter();
+    let found = entries.find(|(written, _)| written.eq_ignore_ascii_case(key));
+    found.map(|(_, value)| value)
 }
 
 fn listed(version: &Version) -> impl Iterator<Item = Listed<'_>> {

@@ -87,6 +87,12 @@ fn apply_entry(
             for name in &names {
                 let listed = components.iter().find(|c| c.name == *name).cloned();
                 let model = listed.unwrap_or(Component::new(Kind::Package, name, "", origin));
+                let has_fixed_tag = model.kind == Kind::Image
+                    && model.url.as_ref().is_some_and(|url| !url.contains('$'));
+                if has_fixed_tag && entry.url.is_none() {
+                    let message = format!("`version` cannot change the tag of the image `{name}`");
+                    return Err(Problem::new(message).help("give the whole name as `image`"));
+                }
                 let added = versions.0.iter().map(|version| Component {
                     version: version.0.clone(),
                     kubernetes: None,

@@ -70,6 +70,17 @@ fn the_first_release_that_exists_wins_whole() {
 }
 
 #[test]
+fn systems_and_releases_are_found_in_any_letter_case() {
+    let project = with_package(
+        json!({ "Ubuntu": { "R2404": release("1") }, "Windows": { "WS2025": release("1") } }),
+    );
+    for target in ["ubuntu-24.04-gen2", "windows-2025-gen2"] {
+        let found = project.json(&format!("components {target}"));
+        assert_eq!(versions(&found["packages"], "tool"), ["1"], "{target}");
+    }
+}
+
+#[test]
 fn placeholders_are_filled_in_and_never_evaluated() {
     let with_url = |path: &str| {
         let mut release = release("1.2-3");
@@ -223,6 +234,10 @@ fn impossible_entries_are_refused_with_their_line() {
         (
             "[[component]]\nname = 'a'\nversion = '1'\nurl = 'ftp://r.test/a'",
             "not an HTTP",
+        ),
+        (
+            "[[component]]\nimage = 'r.test/app:1'\n[[component]]\nname = 'app'\nversion = '2'",
+            "cannot change the tag",
         ),
         ("[network]\nallow = ['https://r.test/a']", "is not a host"),
         (
