@@ -47,7 +47,7 @@ repository_spec() {
     if command -v apt-cache >/dev/null; then
         offered=$(apt-cache madison "${ITEM[package]}" | cut -d'|' -f2 | tr -d ' ')
         version=$(awk -v wanted="$version" '
-            $0 == wanted { best = $0; exit }
+            $0 == wanted "" { best = $0; exit }
             !best && index($0, wanted) == 1 && substr($0, length(wanted) + 1) ~ /^([-+]|~(ds|dfsg))/ { best = $0 }
             END { print best }' <<<"$offered")
         [[ -n $version ]] || fail "no repository has this version of ${ITEM[package]}; they have: ${offered//$'\n'/ }"
@@ -82,9 +82,10 @@ unpack() {
     mkdir -p "$2"
     case ${1,,} in
     *.deb | *.rpm) packages_unpack "$1" "$2" ;;
-    *.tar | *.tar.* | *.tgz) tar --extract --no-same-owner --no-overwrite-dir --file "$1" --directory "$2" ;;
+    *.tar | *.tar.* | *.t[gbx]z | *.tbz2 | *.tzst) tar --extract --no-same-owner --no-overwrite-dir --file "$1" --directory "$2" ;;
     *.zip) unzip -qo "$1" -d "$2" ;;
     *.raw) systemd-dissect --copy-from "$1" /usr "$2/usr" ;;
+    *.gz | *.xz | *.bz2 | *.zst | *.7z) fail "${1##*/} is compressed, and not a tar or zip archive" ;;
     *) return 1 ;;
     esac || fail "cannot unpack ${1##*/}"
 }
