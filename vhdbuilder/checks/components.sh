@@ -1,8 +1,9 @@
 #!/bin/bash
 # Checks that each component of build.json is on the image, as it was placed. Runs under `vhd test`.
 set -euo pipefail
+shopt -s inherit_errexit
 
-readonly PLACED=/opt/azure/containers/placed-components.tsv
+readonly PLACED=/opt/azure/containers/components.tsv
 
 package_version() {
     if command -v dpkg-query >/dev/null; then

@@ -30,5 +30,3 @@ rm "$RESULT" "$CONFIG"
 
 # Hooks may add packages and images, so the records are taken again, with the parent's components.
 rm "$SCRIPTS/image-bom.json"
-[[ ! -e $SCRIPTS/placed-components.tsv ]] ||
-    install -D "$SCRIPTS/placed-components.tsv" "$VHD_STAGING/components/placed.tsv"

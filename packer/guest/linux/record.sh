@@ -10,7 +10,7 @@ readonly BOM=$STAMPS/image-bom.json
 readonly NOTES=/opt/azure/vhd-install.complete
 readonly LIST=$VHD_STAGING/components/list.json
 readonly PLACED=$VHD_STAGING/components/placed.tsv
-# The same, left on the image for the records of an image that is made from it.
+# The same, left on the image for `vhd test`, and for the records of an image that is made from it.
 readonly INHERITED=$STAMPS/components.tsv
 readonly INVENTORY=$VHD_STAGING/out/inventory.tsv
 
