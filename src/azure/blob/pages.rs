@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 
 const PAGE: usize = 512;
-/// The most that one request may write.
-const LARGEST_WRITE: u64 = 4 << 20;
+/// The service takes 4 MiB, but each connection holds several copies of a request in memory.
+const LARGEST_WRITE: u64 = 1 << 20;
 /// Short runs of zeros are sent along, to save requests, while they stay under this share.
 const ZEROS_PERCENT: u64 = 8;
 const LONGEST_GAP_SENT: u64 = 256 << 10;

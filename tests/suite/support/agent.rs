@@ -80,6 +80,8 @@ impl Run {
             ("Agent.TempDirectory", "t"),
         ] {
             let folder = project.path(&format!(".agent/{name}/{folder}"));
+            // An agent empties both before each job.
+            let _ = std::fs::remove_dir_all(&folder);
             std::fs::create_dir_all(&folder).unwrap();
             variables.insert(variable.to_owned(), folder.display().to_string());
         }
