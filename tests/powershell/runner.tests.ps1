@@ -74,6 +74,14 @@ Test 'a step that overruns is ended' {
     Assert-Equal $LASTEXITCODE 1
 }
 
+Test 'a step without secrets calls for no search of the disk' {
+    Copy-Item "$Repository/packer/guest/windows/*" $env:VHD_STAGING
+    Set-File "$env:VHD_STAGING/steps/plain/script.ps1" 'exit 0'
+    & "$env:VHD_STAGING/run.ps1" begin:0 step:plain
+    Assert-Equal $LASTEXITCODE 0
+    Assert-Equal (Test-Path "$env:VHD_STAGING/first-secret") $false
+}
+
 Test 'a segment runs once, and only after the one before it' {
     Copy-Item "$Repository/packer/guest/windows/run.ps1" $env:VHD_STAGING
     & "$env:VHD_STAGING/run.ps1" begin:0

@@ -89,7 +89,8 @@ function Invoke-Script([string] $Folder) {
         $name, $value = $pair -split '=', 2
         $start.EnvironmentVariables[$name] = $value
     }
-    foreach ($name in -split (Read-Staged "$Folder/secrets")) {
+    # Empty text splits into one empty name.
+    foreach ($name in -split (Read-Staged "$Folder/secrets") | Where-Object { $_ }) {
         if (-not (Read-Staged 'first-secret')) {
             Write-Staged 'first-secret' ([DateTime]::UtcNow.AddSeconds(-2).Ticks)
         }
