@@ -59,6 +59,16 @@ remove_identity() {
         /var/lib/{dhcp,dhclient,hyperv,chrony}/* /var/lib/containerd/*.introspection/uuid
 }
 
+# An Azure Policy can add one to the build VM. Its folder is removed below, but not what it installed.
+warn_of_extensions() {
+    local manifest name
+    for manifest in /var/lib/waagent/*/HandlerManifest.json; do
+        name=${manifest#/var/lib/waagent/}
+        [[ $name == WALinuxAgent-* ]] ||
+            echo "vhd-warning the VM extension ${name%/*} ran during the build; what it installed is in the image"
+    done
+}
+
 # Scripts that a workspace gave cloud-init stay, and so do versions of the guest agent.
 remove_provisioning_state() {
     local path
@@ -97,6 +107,7 @@ stop_writers
 remove_build_key
 remove_build_user
 remove_identity
+warn_of_extensions
 remove_provisioning_state
 restore_first_boot
 remove_logs_and_caches
