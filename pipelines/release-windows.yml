@@ -7,7 +7,7 @@ schedules:
     displayName: The day after Patch Tuesday
     branches:
       include: [main]
-    # The OS has new patches even when the repository has no new commit.
+    # The base is pinned: raise it in windows_settings.json first, or this repeats the old patch level.
     always: "true"
 
 parameters:

@@ -1,5 +1,5 @@
 # Commands that only Windows has. Their state is in files, so that it outlives a process.
-# They go by Microsoft's documentation, and have not been compared with the real ones.
+# They were written from memory, and compared neither with the real ones nor with their documentation.
 
 function Get-State([string] $Name, $Default) {
     $path = "$env:STAND_IN/$Name"
