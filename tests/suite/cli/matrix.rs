@@ -1,4 +1,4 @@
-use crate::support::{Project, column, read_json, repository};
+use crate::support::{Project, column};
 
 #[test]
 fn builtin_is_used_where_there_is_no_workspace() {
@@ -58,12 +58,4 @@ fn impossible_targets_are_refused_at_their_line() {
 fn a_workspace_can_remove_all_targets_and_list_its_own() {
     let project = Project::extending("targets = ['debian-12-gen2']\n[[remove]]\ntargets = ['*']");
     assert_eq!(column(&project.json("matrix"), "name"), ["debian-12-gen2"]);
-}
-
-#[test]
-fn the_committed_schema_is_current() {
-    let printed = Project::empty().vhd("schema").succeeds().stdout;
-    let printed: serde_json::Value = serde_json::from_str(&printed).unwrap();
-    let committed = read_json(repository("vhdbuilder/vhd.schema.json"));
-    assert!(printed == committed, "run `./dev generate`");
 }

@@ -18,3 +18,5 @@ mod plan;
 mod release;
 mod triage;
 mod windows;
+mod docs;
+mod generated;
