@@ -6,7 +6,7 @@
 set -euo pipefail
 
 readonly ARRANGEMENT=$1 PLAN=$2
-readonly STAGING=/var/lib/vhd-build
+readonly STAGING=/var/lib/vhd-build CLOUD_INIT_OFF=/etc/cloud/cloud-init.disabled
 pending=()
 
 upload() {
@@ -27,8 +27,7 @@ flush() {
 upload_each_file() {
     local path mode number=0
     mkdir steps
-    cp -r "tree$STAGING"/{steps,record,env,components,network} steps/
-    rm -r "tree$STAGING"/{steps,record,env,components,network}
+    mv "tree$STAGING"/{steps,record,env,components} steps/
     tar --create --file steps.tar --directory steps .
     while read -r mode path; do
         upload "tree/$path" "/home/packer/file-$((++number))"
@@ -43,7 +42,7 @@ upload_each_file() {
 upload_one_archive() {
     find tree -type f -printf '%P\0' | tar --create --file all.tar --directory tree --null --files-from -
     upload all.tar /home/packer/all.tar
-    pending+=('cloud-init status --wait || test $? = 2' 'sudo tar --extract --touch --file /home/packer/all.tar --directory /')
+    pending+=('test -e /run/cloud-init/result.json || cloud-init status --wait' 'sudo tar --extract --touch --file /home/packer/all.tar --directory /')
 }
 
 reboot_guest() {
@@ -51,8 +50,9 @@ reboot_guest() {
         pending+=('sudo reboot')
         flush 'expect_disconnect = true' 'pause_after = "60s"'
     else
-        pending+=("sudo sh -c 'systemctl --no-block reboot && pkill -KILL ^sshd'")
+        pending+=("sudo sh -c 'touch $CLOUD_INIT_OFF && systemctl --no-block reboot && pkill -KILL ^sshd'")
         flush 'expect_disconnect = true'
+        pending+=("sudo rm $CLOUD_INIT_OFF")
     fi
 }
 

@@ -51,7 +51,8 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
     if !work.options.use_layers || work.job.parent.is_some() {
         checkpoints.truncate(1);
     }
-    let (packer, (reached, mut lineage)) = overlap(Packer::find, || local.start(&checkpoints))?;
+    let packer = Packer::find()?;
+    let (reached, mut lineage) = local.start(&checkpoints)?;
     for checkpoint in &checkpoints[reached + 1..] {
         lineage = local.advance(&packer, checkpoint, lineage)?;
     }

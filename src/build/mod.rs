@@ -21,7 +21,7 @@ use crate::host::files::Staging;
 use crate::image::record::Record;
 use crate::image::version::ImageVersion;
 use crate::packer::journal::Journal;
-use crate::packer::run::Secrets;
+use crate::packer::run::{Packer, Secrets};
 use crate::plan::{Builder, Plan};
 use crate::triage::Signatures;
 use anyhow::Result;
@@ -77,10 +77,8 @@ impl Job {
             azure::check(self, options)?;
         }
         let purpose = format!("a build with `{}`", self.plan.builder);
-        Ok(requirements::require(
-            &purpose,
-            &requirements::for_plan(&self.plan),
-        )?)
+        requirements::require(&purpose, &requirements::for_plan(&self.plan))?;
+        Packer::find().map(drop)
     }
 
     pub fn run(&self, options: &Options) -> Result<Record> {

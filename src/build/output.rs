@@ -7,6 +7,7 @@ use crate::image::record::{self, BaseUsed, Candidate, MappedFile, Output, Record
 use crate::packer::recipe::{RECORDS, downloaded_name};
 use crate::packer::windows;
 use crate::plan::Plan;
+use crate::plan::files::File;
 use crate::plan::steps::Action;
 use crate::report::Problem;
 use anyhow::Result;
@@ -43,6 +44,9 @@ pub fn existing(job: &Job, options: &Options) -> Result<Option<Record>> {
             "a build from other inputs".to_owned()
         }
         Ok(record) if record.image_version != job.version.as_str() => "another version".to_owned(),
+        Ok(record) if has_other_generated_file(&record, &job.plan, &options.root) => {
+            "a build with another generated file".to_owned()
+        }
         Ok(record) if !is_intact(&record, &job.folder) => {
             "a build whose files have changed".to_owned()
         }
@@ -59,6 +63,24 @@ pub fn existing(job: &Job, options: &Options) -> Result<Option<Record>> {
             .help("give another `--image-version`, or replace it with `--overwrite`")
             .into(),
     )
+}
+
+/// Nothing in the fingerprint stands for a generated file that declares no inputs.
+fn has_other_generated_file(record: &Record, plan: &Plan, root: &Path) -> bool {
+    let is_opaque = |file: &&File| {
+        file.generate
+            .as_ref()
+            .is_some_and(|generator| generator.inputs.is_empty())
+    };
+    plan.files.iter().filter(is_opaque).any(|file| {
+        let is_recorded = |sha256| {
+            record
+                .files
+                .iter()
+                .any(|used| used.to == file.to && used.sha256 == sha256)
+        };
+        digest::of_file(&root.join(&file.from)).is_ok_and(|sha256| !is_recorded(sha256))
+    })
 }
 
 /// An output that is no newer than the record is taken on trust, since hashing a disk is slow.

@@ -193,7 +193,7 @@ fn convert_image(
         Program::new("convert the base image", "qemu-img", args).run()?;
     }
     grow(plan, disk)?;
-    let source = source.split('?').next().unwrap_or_default().to_owned();
+    let source = crate::components::shown(source);
     Ok(BaseUsed::CloudImage { source, sha256 })
 }
 

@@ -43,14 +43,22 @@ stop() {
     stopping=yes
 }
 
+# On a cloud image cloud-init would do this. Growing a mounted file system needs a capability
+# that some hosts withhold. Holding the device open keeps it attached after the unmount.
+grow_root() (
+    local device
+    mount -o "loop,${ROOT_EXTENT:?}" "$DISK" root
+    device=$(findmnt --noheadings --output SOURCE --types ext4 root) || device=/dev/null
+    exec 3<"$device"
+    umount root
+    [[ $device == /dev/null ]] || resize2fs -f "$device"
+)
+
 trap remove_cgroups EXIT
 mkdir -p root
+grow_root
 mount -o "loop,${ROOT_EXTENT:?}" "$DISK" root
 [[ -z ${BOOT_EXTENT:-} ]] || mount -o "loop,$BOOT_EXTENT" "$DISK" root/boot
-# On a cloud image cloud-init would do this.
-if [[ $(findmnt --noheadings --output FSTYPE root) == ext4 ]]; then
-    resize2fs "$(findmnt --noheadings --output SOURCE root)"
-fi
 
 readonly REBOOTED=133
 stopping=

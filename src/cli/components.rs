@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 /// Show the packages and container images of a target
 #[derive(clap::Args)]
-#[command(after_help = "Example: vhd components ubuntu-24.04-gen2")]
+#[command(after_help = "Example:\n  vhd components ubuntu-24.04-gen2")]
 pub struct Args {
     /// A target's name or SKU
     target: String,

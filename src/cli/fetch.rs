@@ -15,7 +15,7 @@ use std::path::Path;
 ///
 /// OS packages are not among them: a build caches those as its guest asks for them.
 #[derive(clap::Args)]
-#[command(after_help = "Example: vhd fetch debian-12-gen2 --locked")]
+#[command(after_help = "Example:\n  vhd fetch debian-12-gen2 --locked")]
 pub struct Args {
     /// Names, SKUs or globs of Linux targets
     #[arg(required = true)]

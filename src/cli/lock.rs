@@ -19,7 +19,7 @@ use std::path::Path;
 ///
 /// What is locked already stays as it is, and what no target uses any more is dropped.
 #[derive(clap::Args)]
-#[command(after_help = "Example: vhd lock 'ubuntu-24.04-*' --apt-snapshot now")]
+#[command(after_help = "Example:\n  vhd lock 'ubuntu-24.04-*' --apt-snapshot now")]
 pub struct Args {
     /// Names, SKUs or globs of targets; all, if left out
     selectors: Vec<String>,

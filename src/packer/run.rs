@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use semver::Version;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 const OLDEST: Version = Version::new(1, 9, 5);
@@ -39,7 +40,12 @@ pub struct Invocation<'a> {
 }
 
 impl Packer {
+    /// Asks only once.
     pub fn find() -> Result<Self> {
+        static FOUND: OnceLock<Version> = OnceLock::new();
+        if let Some(version) = FOUND.get().cloned() {
+            return Ok(Self { version });
+        }
         let said = command("ask Packer for its version", &["--version"]).read()?;
         let version = said
             .split_whitespace()
@@ -50,6 +56,7 @@ impl Packer {
             let problem = Problem::new(format!("Packer {version} is too old"));
             return Err(problem.help(format!("install {OLDEST} or later")).into());
         }
+        FOUND.get_or_init(|| version.clone());
         Ok(Self { version })
     }
 }

@@ -10,6 +10,7 @@ export HOME=/root
 
 readonly STAGING=/var/lib/vhd-build
 readonly CLOUD_INIT_SECONDS=900
+readonly CLOUD_INIT_OFF=/etc/cloud/cloud-init.disabled
 # A shorter text turns up on any disk by chance.
 readonly SHORTEST_SEARCHED_SECRET=6
 declare -A SECRETS=()
@@ -95,6 +96,10 @@ set_aside() {
 # Killing sshd ends this connection at once, and keeps the next off the old boot.
 reboot_now() {
     cp /proc/sys/kernel/random/boot_id "$STAGING/old-boot"
+    # A local guest has had all it needs from cloud-init, which is most of an emulated boot.
+    if [[ -e /dev/disk/by-label/CIDATA && ! -e $CLOUD_INIT_OFF ]]; then
+        echo vhd >"$CLOUD_INIT_OFF"
+    fi
     finish_segment
     trap '' HUP TERM PIPE
     systemctl --no-block reboot
@@ -108,7 +113,11 @@ require_new_boot() {
         pkill -KILL '^sshd'
         fail "the guest has not rebooted yet"
     fi
-    wait_for_cloud_init
+    if grep -qsx vhd "$CLOUD_INIT_OFF"; then
+        rm "$CLOUD_INIT_OFF"
+    else
+        wait_for_cloud_init
+    fi
     rm -f "$STAGING/old-boot"
 }
 

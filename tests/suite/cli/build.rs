@@ -95,8 +95,7 @@ fn a_missing_secret_fails_before_anything_starts() {
 
 #[test]
 fn a_target_without_scripts_refuses_to_build() {
-    let manifest = "os.alpine.family = 'linux'\ntargets = ['alpine-3-gen2']\n\
-                    [[set]]\nwhen.os = 'alpine'\nunsupported = 'its scripts are not written yet'";
+    let manifest = "os.alpine.family = 'linux'\ntargets = ['alpine-3-gen2']";
     let refusal = Project::extending(manifest).vhd("build alpine-3-gen2 --image-version today");
     refusal.exits(2, &["`alpine-3-gen2` cannot be built", "not written yet"]);
 }

@@ -5,14 +5,20 @@ use regex::Regex;
 use std::path::PathBuf;
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = std::fs::read_dir(repository("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let paths = docs.chain([repository("README.md")]);
-    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    paths
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 #[test]
@@ -38,14 +44,27 @@ fn each_manifest_of_the_workspace_pages_plans_every_target() {
 fn each_command_line_is_one_that_vhd_takes() {
     let mut count = 0;
     for (path, page) in pages() {
-        let scripts = ["sh", "bash", "console"].into_iter().flat_map(|language| blocks(&page, language));
+        let scripts = ["sh", "bash", "console"]
+            .into_iter()
+            .flat_map(|language| blocks(&page, language));
         for script in scripts.map(|script| script.replace("\\\n", " ")) {
-            for line in script.lines().filter_map(|line| line.trim_start_matches("$ ").strip_prefix("vhd ")) {
+            for line in script
+                .lines()
+                .filter_map(|line| line.trim_start_matches("$ ").strip_prefix("vhd "))
+            {
                 // Flags are checked before `--help` is acted on, and nothing runs.
                 let ends = [" #", " |", " >", " -- ", " &&"];
-                let line = ends.iter().fold(line, |line, end| line.split(end).next().unwrap());
+                let line = ends
+                    .iter()
+                    .fold(line, |line, end| line.split(end).next().unwrap());
                 let outcome = Project::empty().vhd(&format!("{line} --help"));
-                assert_eq!(outcome.code, Some(0), "{}: vhd {line}\n{}", path.display(), outcome.stderr);
+                assert_eq!(
+                    outcome.code,
+                    Some(0),
+                    "{}: vhd {line}\n{}",
+                    path.display(),
+                    outcome.stderr
+                );
                 count += 1;
             }
         }
@@ -58,7 +77,12 @@ fn links_lead_to_files() {
     let link = Regex::new(r"\]\(([^):#]+)[#)]").unwrap();
     for (path, page) in pages() {
         for target in link.captures_iter(&page) {
-            assert!(path.with_file_name(&target[1]).exists(), "{}: {}", path.display(), &target[1]);
+            assert!(
+                path.with_file_name(&target[1]).exists(),
+                "{}: {}",
+                path.display(),
+                &target[1]
+            );
         }
     }
 }

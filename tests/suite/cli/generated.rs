@@ -22,9 +22,17 @@ fn helps(command: &str) -> Vec<(String, String)> {
     let mut ask = Project::empty().command(&format!("{command} -h"));
     ask.current_dir("/").env_clear().env("COLUMNS", "100");
     let help = crate::support::Outcome::of(&mut ask).succeeds().stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
-    let below = names.filter(|name| *name != "help").flat_map(|name| helps(&format!("{command} {name}")));
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let names = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
+    let below = names
+        .filter(|name| *name != "help")
+        .flat_map(|name| helps(&format!("{command} {name}")));
     let own = (format!("vhd{command}"), help.clone());
     std::iter::once(own).chain(below).collect()
 }
@@ -38,10 +46,20 @@ fn kind(schema: &Value) -> String {
         return format!("`{value}`");
     }
     let listed = |key: &str| schema[key].as_array().into_iter().flatten();
-    let mut kinds: Vec<String> = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(listed).map(kind).collect();
-    kinds.extend(listed("enum").filter(|value| !value.is_null()).map(|value| format!("`{value}`")));
+    let mut kinds: Vec<String> = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .flat_map(listed)
+        .map(kind)
+        .collect();
+    kinds.extend(
+        listed("enum")
+            .filter(|value| !value.is_null())
+            .map(|value| format!("`{value}`")),
+    );
     if kinds.is_empty() {
-        let types = listed("type").chain([&schema["type"]]).filter_map(Value::as_str);
+        let types = listed("type")
+            .chain([&schema["type"]])
+            .filter_map(Value::as_str);
         kinds.extend(types.map(|name| match name {
             "array" => format!("list of ({})", kind(&schema["items"])),
             "object" => "table".to_owned(),
@@ -53,18 +71,42 @@ fn kind(schema: &Value) -> String {
 }
 
 fn section(title: &str, schema: &Value) -> String {
-    let about = |schema: &Value| schema["description"].as_str().unwrap_or_default().replace('\n', " ");
-    let mut text = format!("\n## {title}\n\n{}", about(schema)).trim_end().to_owned() + "\n\n";
+    let about = |schema: &Value| {
+        schema["description"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('\n', " ")
+    };
+    let mut text = format!("\n## {title}\n\n{}", about(schema))
+        .trim_end()
+        .to_owned()
+        + "\n\n";
     let Some(keys) = schema["properties"].as_object() else {
-        let values = schema["oneOf"].as_array().cloned().unwrap_or_else(|| vec![schema.clone()]);
-        let lines = values.iter().map(|value| format!("- {} {}", kind(value), about(value)).trim_end().to_owned() + "\n");
+        let values = schema["oneOf"]
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![schema.clone()]);
+        let lines = values.iter().map(|value| {
+            format!("- {} {}", kind(value), about(value))
+                .trim_end()
+                .to_owned()
+                + "\n"
+        });
         return text + &lines.collect::<String>();
     };
     text += "| Key | Type | Meaning |\n|---|---|---|\n";
     for (name, key) in keys {
-        let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+        let is_required = schema["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|required| required == name));
         let required = if is_required { "Required. " } else { "" };
-        writeln!(text, "| `{name}` | {} | {required}{} |", kind(key), about(key).replace('|', "\\|")).unwrap();
+        writeln!(
+            text,
+            "| `{name}` | {} | {required}{} |",
+            kind(key),
+            about(key).replace('|', "\\|")
+        )
+        .unwrap();
     }
     text
 }
@@ -88,17 +130,30 @@ fn the_manifest_reference_is_current() {
 
 #[test]
 fn the_command_reference_is_current() {
-    let mut text = "# Command reference\n\nData goes to stdout, and progress and errors to stderr.\n\
-                    `./dev generate` makes this page from each command's help.\n".to_owned();
+    let mut text =
+        "# Command reference\n\nData goes to stdout, and progress and errors to stderr.\n\
+                    `./dev generate` makes this page from each command's help.\n"
+            .to_owned();
     for (command, help) in helps("") {
-        write!(text, "\n## {command}\n\n```text\n{}\n```\n", help.trim_end()).unwrap();
+        write!(
+            text,
+            "\n## {command}\n\n```text\n{}\n```\n",
+            help.trim_end()
+        )
+        .unwrap();
     }
     assert_current("docs/reference-commands.md", &text);
 }
 
 #[test]
 fn every_command_has_an_example() {
-    for (command, help) in helps("").into_iter().filter(|(command, _)| command.matches(' ').count() == 1) {
-        assert!(help.contains("Example") && help.contains(&format!("  {command}")), "{command}");
+    for (command, help) in helps("")
+        .into_iter()
+        .filter(|(command, _)| command.matches(' ').count() == 1)
+    {
+        assert!(
+            help.contains("Example") && help.contains(&format!("  {command}")),
+            "{command}"
+        );
     }
 }

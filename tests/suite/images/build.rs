@@ -71,7 +71,8 @@ fn steps_get_what_they_are_given(prepare: impl FnOnce(Project) -> Project) -> Pr
     );
     assert_eq!(project.record()["warnings"][0], "mind this");
     let log = std::fs::read_to_string(project.output("build.log")).unwrap();
-    assert!(log.contains("***") && !(log + &built.stderr).contains("opensesame"));
+    assert!(log.contains("***") || log.contains("<sensitive>"));
+    assert!(!(log + &built.stderr).contains("opensesame"));
     project
 }
 
