@@ -2,7 +2,7 @@ use super::arguments::Format;
 use crate::import::{self, Report};
 use crate::report;
 use anyhow::Result;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const EXAMPLE: &str = "Example:\n  vhd import agentbaker ../AgentBaker --out my-images";
 
@@ -32,13 +32,13 @@ enum Tool {
     },
 }
 
-pub fn run(args: &Args, directory: &Path) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
     let Tool::Agentbaker {
         checkout,
         out,
         format,
     } = &args.tool;
-    let imported = import::agentbaker(&directory.join(checkout), &directory.join(out))?;
+    let imported = import::agentbaker(checkout, out)?;
     match format {
         Format::Json => report::json(&imported)?,
         Format::Text => report::data(text(&imported))?,

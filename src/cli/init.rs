@@ -16,9 +16,9 @@ static PIPELINES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/pipelines");
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  vhd init my-images --pipelines")]
 pub struct Args {
-    /// Where to start it
-    #[arg(value_name = "DIR", default_value = ".")]
-    folder: PathBuf,
+    /// Where to start it [default: the folder of `-C`]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
 
     /// Copy all of builtin, instead of extending it
     #[arg(long)]
@@ -30,7 +30,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
-    let root: PathBuf = directory.join(&args.folder).components().collect();
+    let root: PathBuf = args
+        .folder
+        .as_deref()
+        .unwrap_or(directory)
+        .components()
+        .collect();
     let is_workspace = root.join(MANIFEST).exists();
     let starts_workspace = !(is_workspace && args.pipelines) || args.eject;
     let schema = serde_json::to_string_pretty(&Manifest::schema())? + "\n";

@@ -104,7 +104,7 @@ pub fn main() -> ExitCode {
         Command::Publish(args) => publish::run(&args, &directory),
         Command::Gc(args) => gc::run(&args, &directory),
         Command::Cache(args) => cache::run(&args),
-        Command::Import(args) => import::run(&args, &directory),
+        Command::Import(args) => import::run(&args),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
