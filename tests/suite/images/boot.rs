@@ -76,16 +76,17 @@ fn build_without_root(project: &Project, with_base: bool) {
     assert_ne!(project.output("build.json").metadata().unwrap().uid(), 0);
 }
 
+/// `join` boots the same image in every run.
 #[test]
 #[ignore = "builds an image"]
-fn an_image_from_nspawn_boots() {
+fn slow_an_image_from_nspawn_boots() {
     assert_boots(node_image());
 }
 
 #[test]
 #[ignore = "builds an image"]
 fn an_image_from_qemu_without_root_boots() {
-    let project = Project::extending("[[step]]\nname = 'restart'\nreboot = true\nstage = 'os'");
+    let project = Project::empty();
     build_without_root(&project, true);
     assert_boots(&project.output(&format!("{TARGET}.vhd")));
 }
@@ -94,7 +95,7 @@ fn an_image_from_qemu_without_root_boots() {
 #[ignore = "builds an image, and makes an account while it runs"]
 fn slow_an_ordinary_user_makes_the_base_and_every_layer() {
     run(Command::new("sh").args(["-c", &format!("id {USER} || useradd {USER}")]));
-    let project = Project::empty();
+    let project = Project::extending("[[step]]\nname = 'restart'\nreboot = true\nstage = 'os'");
     build_without_root(&project, false);
     run(Command::new("userdel").arg(USER));
     assert_boots(&project.output(&format!("{TARGET}.vhd")));
