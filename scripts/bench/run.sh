@@ -102,11 +102,11 @@ measure_qemu() (
     local round
     cd rebooting
     for ((round = 0; round < QEMU_ROUNDS; round++)); do
+        measure_reference baseline
         measure qemu build 202601.01.0 --builder qemu --no-cache
         record qemu_outside_scripts "$(jq --argjson all "$ELAPSED" \
             '$all - ([.steps[] | select(.name | test("^forced-|reboot") | not).seconds] | add)' \
             "out/$TARGET/202601.01.0/build.json")"
-        measure_reference baseline
         measure_reference tuned
     done
 )
