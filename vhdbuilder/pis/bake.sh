@@ -16,6 +16,7 @@ jq '.node.name = env.NODE_NAME | .cluster = {server: "https://\(env.CLUSTER_SERV
     "$VHD_STAGING/node-config.json" >"$CONFIG"
 
 # Hooks get the variables that they get on a node, and the way to the network.
+[[ ! -e $VHD_STAGING/lib/network.sh ]] || bash "$VHD_STAGING/lib/network.sh" set-up
 status=0
 env -u CLUSTER_SERVER -u CLUSTER_CA "$SCRIPTS/provision_start.sh" --bake --config "$CONFIG" \
     --timeout "$(jq .timeout_seconds "$CONFIG")" >/dev/null || status=$?
