@@ -2,10 +2,11 @@
 
 use super::layers::{self, Checkpoint};
 use super::output::Made;
-use super::{Work, inspect, overlap, prune};
-use crate::builder::store::{self, Layer, Store};
+use super::{Work, inspect, prune};
+use crate::builder::store::{self, Held, Layer, Store};
 use crate::builder::{self, DISK, base};
 use crate::fetch::Fetcher;
+use crate::host::parallel::overlap;
 use crate::host::{digest, sparse};
 use crate::image::record::{BaseUsed, Output, Record};
 use crate::image::vhd;
@@ -28,6 +29,12 @@ struct Lineage {
     expires_at: Option<DateTime<Utc>>,
 }
 
+enum Start<'a> {
+    /// A finished image.
+    Parent(&'a Path),
+    Layer(Box<Held>),
+}
+
 struct Local<'a> {
     work: &'a Work<'a>,
     plan: &'a Plan,
@@ -35,6 +42,45 @@ struct Local<'a> {
     store: Store,
     folder: PathBuf,
     disk: PathBuf,
+}
+
+/// Makes the base, unless the cache holds it or a layer above it. It needs no generated file
+/// and no component, so it can run while those are made and fetched.
+pub fn prepare_base(work: &Work<'_>) -> Result<()> {
+    if work.job.parent.is_some() {
+        return Ok(());
+    }
+    let plan = &work.job.plan;
+    deepest(work, plan, &checkpoints(work, plan)?).map(drop)
+}
+
+fn checkpoints(work: &Work<'_>, plan: &Plan) -> Result<Vec<Checkpoint>> {
+    let mut checkpoints = layers::checkpoints(plan, Some(work.job.version.as_str()))?;
+    if !work.options.use_layers || work.job.parent.is_some() {
+        checkpoints.truncate(1);
+    }
+    Ok(checkpoints)
+}
+
+/// The last checkpoint that the cache holds, with its index. If there is none, the base is made.
+fn deepest(work: &Work<'_>, plan: &Plan, checkpoints: &[Checkpoint]) -> Result<(usize, Held)> {
+    let store = Store::open()?;
+    let find = || {
+        let mut from_last = checkpoints.iter().enumerate().rev();
+        from_last.find_map(|(index, point)| Some((index, store.find_fresh(&point.key)?)))
+    };
+    if let Some(found) = find() {
+        return Ok(found);
+    }
+    let base = checkpoints.first().context("a build has no base")?;
+    let _claim = store.claim(&base.key)?;
+    if store.find_fresh(&base.key).is_none() {
+        let fetcher = Fetcher::new(&plan.network, work.options.offline)?;
+        work.journal.task("make the base", || {
+            base::make(plan, &work.options.root, &fetcher, &work.journal)
+        })?;
+    }
+    find().context("the base was pruned as soon as it was made")
 }
 
 pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
@@ -47,17 +93,25 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
         disk: folder.join(DISK),
         folder,
     };
-    let mut checkpoints = layers::checkpoints(plan, Some(work.job.version.as_str()))?;
-    if !work.options.use_layers || work.job.parent.is_some() {
-        checkpoints.truncate(1);
-    }
+    let checkpoints = checkpoints(work, plan)?;
+    let last_run = checkpoints.last().map_or(0, |last| last.stages.end)..plan.stages.len();
     let packer = Packer::find()?;
-    let (reached, mut lineage) = local.start(&checkpoints)?;
-    for checkpoint in &checkpoints[reached + 1..] {
+    let (reached, start) = match &work.job.parent {
+        Some(parent) => (0, Start::Parent(parent)),
+        None => {
+            deepest(work, plan, &checkpoints).map(|(at, held)| (at, Start::Layer(held.into())))?
+        }
+    };
+    let missing = &checkpoints[reached + 1..];
+    let runs = missing.iter().map(|point| &point.stages).chain([&last_run]);
+    let (mut lineage, ()) = overlap(
+        || local.start(start),
+        || runs.cloned().try_for_each(|stages| local.render(stages)),
+    )?;
+    for checkpoint in missing {
         lineage = local.advance(&packer, checkpoint, lineage)?;
     }
-    let first_stage = checkpoints.last().map_or(0, |last| last.stages.end);
-    local.run(&packer, first_stage..plan.stages.len())?;
+    local.run(&packer, last_run)?;
 
     let name = format!("{}.vhd", plan.target.name);
     let inspect = || inspect::disk(&local.disk, plan, &local.folder.join("records"));
@@ -75,50 +129,26 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
 }
 
 impl Local<'_> {
-    /// Puts a disk in place, and says which checkpoint it is.
-    fn start(&self, checkpoints: &[Checkpoint]) -> Result<(usize, Lineage)> {
-        let journal = &self.work.journal;
-        if let Some(parent) = &self.work.job.parent {
-            journal.task("copy the parent image", || {
-                base::copy_raw(parent, &self.disk)
-            })?;
-            return Ok((
-                0,
-                Lineage {
-                    base: Record::beside(parent)?.base,
-                    expires_at: None,
-                },
-            ));
-        }
-        for (index, checkpoint) in checkpoints.iter().enumerate().rev() {
-            if let Some(lineage) = self.restore(checkpoint)? {
-                return Ok((index, lineage));
-            }
-        }
-        let base = checkpoints.first().context("a build has no base")?;
-        let _claim = self.store.claim(&base.key)?;
-        if self.store.find_fresh(&base.key).is_none() {
-            let root = &self.work.options.root;
-            journal.task("make the base", || {
-                base::make(self.plan, root, &self.fetcher, journal)
-            })?;
-        }
-        Ok((
-            0,
-            self.restore(base)?
-                .context("the base was pruned as soon as it was made")?,
-        ))
+    /// Puts a disk in place.
+    fn start(&self, from: Start<'_>) -> Result<Lineage> {
+        let parent = match from {
+            Start::Layer(held) => return self.restore(*held),
+            Start::Parent(parent) => parent,
+        };
+        let copy = || base::copy_raw(parent, &self.disk);
+        self.work.journal.task("copy the parent image", copy)?;
+        Ok(Lineage {
+            base: Record::beside(parent)?.base,
+            expires_at: None,
+        })
     }
 
-    fn restore(&self, checkpoint: &Checkpoint) -> Result<Option<Lineage>> {
-        let Some(held) = self.store.find_fresh(&checkpoint.key) else {
-            return Ok(None);
-        };
+    fn restore(&self, held: Held) -> Result<Lineage> {
         let journal = &self.work.journal;
-        journal.task(
-            &format!("start from the cached {} layer", checkpoint.name()),
-            || held.copy_to(&self.disk),
-        )?;
+        let name = held.layer.stage.as_deref().unwrap_or("base");
+        journal.task(&format!("start from the cached {name} layer"), || {
+            held.copy_to(&self.disk)
+        })?;
         let Layer {
             base,
             expires_at,
@@ -131,15 +161,15 @@ impl Local<'_> {
             .iter()
             .for_each(|warning| journal.say(format!("warning: {warning}")));
         *journal.trace() = trace;
-        Ok(Some(Lineage { base, expires_at }))
+        Ok(Lineage { base, expires_at })
     }
 
     /// Takes the disk to the next checkpoint, unless another build has just done so.
     fn advance(&self, packer: &Packer, checkpoint: &Checkpoint, below: Lineage) -> Result<Lineage> {
         let journal = &self.work.journal;
         let _claim = self.store.claim(&checkpoint.key)?;
-        if let Some(lineage) = self.restore(checkpoint)? {
-            return Ok(lineage);
+        if let Some(held) = self.store.find_fresh(&checkpoint.key) {
+            return self.restore(held);
         }
         let why = checkpoint.why_missing(self.plan, &self.store);
         journal.say(format!("building the {} layer ({why})", checkpoint.name()));
@@ -173,19 +203,37 @@ impl Local<'_> {
         })
     }
 
+    fn recipe(&self, stages: Range<usize>) -> Recipe<'_> {
+        Recipe {
+            plan: self.plan,
+            version: &self.work.job.version,
+            stages,
+        }
+    }
+
+    /// Where a run's files wait for their turn.
+    fn rendered(&self, stages: &Range<usize>) -> Result<PathBuf> {
+        let name = format!("rendered/{}", stages.start);
+        self.work.staging.folder(&name)
+    }
+
+    fn render(&self, stages: Range<usize>) -> Result<()> {
+        let folder = self.rendered(&stages)?;
+        render(&self.recipe(stages), &folder)
+    }
+
     fn run(&self, packer: &Packer, stages: Range<usize>) -> Result<()> {
         let (job, journal) = (self.work.job, &self.work.journal);
         let names: Vec<&str> = self.plan.stages[stages.clone()]
             .iter()
             .map(|stage| stage.name.as_str())
             .collect();
-        let recipe = Recipe {
-            plan: self.plan,
-            version: &job.version,
-            stages,
-        };
+        for file in fs_err::read_dir(self.rendered(&stages)?)? {
+            let file = file?;
+            fs_err::rename(file.path(), self.folder.join(file.file_name()))?;
+        }
+        let recipe = self.recipe(stages);
         journal.task(&format!("run {}", names.join(", ")), || {
-            render(&recipe, &self.folder)?;
             let invocation = Invocation {
                 packer,
                 recipe: &recipe,

@@ -18,6 +18,7 @@ use crate::azure::site::SiteArgs;
 use crate::builder::{base, requirements};
 use crate::host::cancel;
 use crate::host::files::Staging;
+use crate::host::parallel::overlap;
 use crate::image::record::Record;
 use crate::image::version::ImageVersion;
 use crate::packer::journal::Journal;
@@ -26,7 +27,6 @@ use crate::plan::{Builder, Plan};
 use crate::triage::Signatures;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 /// What holds for every target of one command.
 pub struct Options {
@@ -129,56 +129,27 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn build(&self) -> Result<Record> {
+        let (plan, made) = match self.job.plan.builder {
+            Builder::Azure => {
+                let plan = self.complete_plan()?;
+                let made = azure::build(self, &plan)?;
+                (plan, made)
+            }
+            Builder::Qemu | Builder::Nspawn => {
+                let (plan, ()) = overlap(|| self.complete_plan(), || local::prepare_base(self))?;
+                let made = local::build(self, &plan)?;
+                (plan, made)
+            }
+        };
+        output::publish(self, &plan, made)
+    }
+
+    /// With its files generated and its components fetched.
+    fn complete_plan(&self) -> Result<Plan> {
         let job = self.job;
         let scratch = self.staging.folder("generated")?;
         let mut plan = generate::make_files(&job.plan, &job.version, &self.options.root, &scratch)?;
         components::fetch(self, &mut plan)?;
-        let made = match plan.builder {
-            Builder::Azure => azure::build(self, &plan)?,
-            Builder::Qemu | Builder::Nspawn => local::build(self, &plan)?,
-        };
-        output::publish(self, &plan, made)
+        Ok(plan)
     }
-}
-
-/// Up to `parallel` at a time; a failure stops no other. Results are in the order of the items.
-pub fn side_by_side<T: Sync, R: Send>(
-    items: &[T],
-    parallel: usize,
-    run: impl Fn(&T) -> R + Sync,
-) -> Vec<R> {
-    let queue = Mutex::new(items.iter().enumerate());
-    let results = Mutex::new(Vec::new());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    std::thread::scope(|scope| {
-        for _ in 0..parallel.min(items.len()) {
-            scope.spawn(|| {
-                while let Some((index, item)) = next() {
-                    let result = run(item);
-                    results
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .push((index, result));
-                }
-            });
-        }
-    });
-    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
-}
-
-/// Runs both at once.
-fn overlap<A: Send, B>(
-    first: impl FnOnce() -> Result<A> + Send,
-    second: impl FnOnce() -> Result<B>,
-) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let first = scope.spawn(first);
-        let second = second();
-        let first = first
-            .join()
-            .map_err(|_| anyhow::anyhow!("a task of the build failed"))?;
-        Ok((first?, second?))
-    })
 }

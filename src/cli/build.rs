@@ -1,9 +1,10 @@
 use super::arguments::{Format, PlanArgs, VersionArgs};
 use super::pis::{PisArgs, Task};
 use crate::azure::site::SiteArgs;
-use crate::build::{self, Options};
+use crate::build::Options;
 use crate::builder::requirements;
 use crate::host::cancel;
+use crate::host::parallel::side_by_side;
 use crate::image::record::Record;
 use crate::plan::{Builder, Plan, components};
 use crate::report;
@@ -96,7 +97,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         }
         tasks.iter().try_for_each(|task| task.check(&options))?;
         cancel::watch()?;
-        let results = build::side_by_side(&tasks, args.jobs.get(), |task| {
+        let results = side_by_side(&tasks, args.jobs.get(), |task| {
             task.run(&options)
                 .with_context(|| task.job().plan.target.name.clone())
         });

@@ -3,12 +3,13 @@
 use super::Fetcher;
 use super::registry::Pull;
 use crate::components::Component;
+use crate::host::parallel::side_by_side;
 use crate::plan::Plan;
 use crate::plan::components::hand_over;
 use crate::report::progress::Progress;
 use anyhow::{Context, Result};
 use serde::Serialize;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const AT_A_TIME: usize = 4;
 
@@ -68,30 +69,15 @@ fn each(
     components: &[&Component],
     fetch: impl Fn(&Component, &str) -> Result<(String, u64)> + Sync,
 ) -> Result<Vec<Fetched>> {
-    let next = AtomicUsize::new(0);
-    let (sender, results) = std::sync::mpsc::channel();
-    let work = |sender: std::sync::mpsc::Sender<_>| {
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(component) = components.get(index) else {
-                return;
-            };
-            let result = fetch(component, component.download().unwrap_or_default());
-            if result.is_err() {
-                next.store(components.len(), Ordering::Relaxed);
-            }
-            // The receiver outlives every worker.
-            let _ = sender.send((index, result.with_context(|| component.label())));
+    let has_failed = AtomicBool::new(false);
+    let results = side_by_side(components, AT_A_TIME, |component| {
+        if has_failed.load(Ordering::Relaxed) {
+            return None;
         }
-    };
-    std::thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, AT_A_TIME) {
-            scope.spawn(|| work(sender));
-        }
+        let result = fetch(component, component.download().unwrap_or_default());
+        has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
+        let fetched = result.map(|(sha256, size)| Fetched { sha256, size });
+        Some(fetched.with_context(|| component.label()))
     });
-    let in_order: std::collections::BTreeMap<_, _> = results.into_iter().collect();
-    let fetched = in_order
-        .into_values()
-        .map(|result| result.map(|(sha256, size)| Fetched { sha256, size }));
-    fetched.collect()
+    results.into_iter().flatten().collect()
 }

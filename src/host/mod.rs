@@ -3,7 +3,9 @@
 pub mod cancel;
 pub mod digest;
 pub mod files;
+pub mod parallel;
 pub mod process;
+pub mod server;
 pub mod sparse;
 
 use crate::report::Problem;

@@ -4,7 +4,7 @@ use super::versions;
 use crate::azure::gallery;
 use crate::azure::site::{Account, SiteArgs};
 use crate::azure::tags;
-use crate::build::side_by_side;
+use crate::host::parallel::side_by_side;
 use crate::host::process::Program;
 use crate::image::record;
 use crate::image::version::ImageVersion;

@@ -6,22 +6,18 @@ mod tests;
 mod wire;
 
 use super::Fetcher;
+use crate::host::server::{Server, splice};
 use anyhow::{Context, Result, bail};
-use rustix::event::{PollFd, PollFlags, poll};
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufReader, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::unix::net::UnixStream;
+use std::collections::BTreeSet;
+use std::io::{BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
 use wire::Request;
 
 /// Serves until it is dropped.
 pub struct Gateway {
     shared: Arc<Shared>,
-    /// The listener may be in another network namespace, where no connection could wake it.
-    stop: UnixStream,
-    acceptor: Option<JoinHandle<()>>,
+    _server: Server,
 }
 
 struct Shared {
@@ -33,7 +29,6 @@ struct Shared {
 struct State {
     hosts_used: BTreeSet<String>,
     refusals: BTreeSet<String>,
-    connections: BTreeMap<usize, TcpStream>,
 }
 
 /// Why the gateway itself said no.
@@ -54,14 +49,10 @@ impl Gateway {
             fetcher: fetcher.clone(),
             state: Mutex::default(),
         });
-        let (stop, stopped) = UnixStream::pair()?;
-        listener.set_nonblocking(true)?;
-        let for_acceptor = Arc::clone(&shared);
-        let acceptor = thread::spawn(move || accept(&listener, &stopped, &for_acceptor));
+        let serving = Arc::clone(&shared);
         Ok(Self {
             shared,
-            stop,
-            acceptor: Some(acceptor),
+            _server: Server::start(listener, move |guest| serving.serve(guest))?,
         })
     }
 
@@ -76,49 +67,12 @@ impl Gateway {
     }
 }
 
-impl Drop for Gateway {
-    fn drop(&mut self) {
-        // Each of these fails only if the other end has gone already.
-        let _ = self.stop.shutdown(Shutdown::Both);
-        let _ = self.acceptor.take().map(JoinHandle::join);
-        for connection in self.shared.state().connections.values() {
-            let _ = connection.shutdown(Shutdown::Both);
-        }
-    }
-}
-
-fn accept(listener: &TcpListener, stopped: &UnixStream, shared: &Arc<Shared>) {
-    for number in 0.. {
-        let mut waiting = [
-            PollFd::new(listener, PollFlags::IN),
-            PollFd::new(stopped, PollFlags::IN),
-        ];
-        if poll(&mut waiting, None).is_ok() && !waiting[1].revents().is_empty() {
-            return;
-        }
-        let accepted = listener.accept();
-        let Ok((kept, guest)) = accepted.and_then(|(guest, _)| Ok((guest.try_clone()?, guest)))
-        else {
-            continue;
-        };
-        shared.state().connections.insert(number, kept);
-        let shared = Arc::clone(shared);
-        thread::spawn(move || {
-            // The guest learns of a failure from the closed connection, and reports it.
-            let _ = shared.serve(&guest);
-            shared.state().connections.remove(&number);
-        });
-    }
-}
-
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn serve(&self, guest: &TcpStream) -> Result<()> {
-        guest.set_nonblocking(false)?;
-        guest.set_nodelay(true)?;
         let mut requests = BufReader::new(guest);
         while let Some(request) = Request::read(&mut requests)? {
             match request.method.as_str() {
@@ -184,17 +138,9 @@ impl Shared {
     }
 }
 
-fn relay(mut from_guest: BufReader<&TcpStream>, mut remote: &TcpStream) -> Result<()> {
+fn relay(from_guest: BufReader<&TcpStream>, remote: &TcpStream) -> Result<()> {
     let mut guest = *from_guest.get_ref();
     guest.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
-    // Either side may hang up at any time, and that ends the tunnel.
-    thread::scope(|scope| {
-        scope.spawn(move || {
-            let _ = io::copy(&mut remote, &mut guest);
-            let _ = guest.shutdown(Shutdown::Both);
-        });
-        let _ = io::copy(&mut from_guest, &mut remote);
-        let _ = remote.shutdown(Shutdown::Write);
-    });
+    splice(from_guest, guest, remote);
     Ok(())
 }

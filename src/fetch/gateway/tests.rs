@@ -5,8 +5,10 @@ use super::*;
 use crate::fetch::{http::Client, store::Store};
 use crate::plan::network::Network;
 use std::io::Read;
+use std::net::Shutdown;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::thread;
 
 fn listen() -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
