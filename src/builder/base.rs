@@ -4,7 +4,7 @@ use super::store::{self, Layer, Store};
 use crate::fetch::Fetcher;
 use crate::host::files::Staging;
 use crate::host::process::{self, Program};
-use crate::host::{digest, sparse};
+use crate::host::{digest, server, sparse};
 use crate::image::disk::Table;
 use crate::image::record::BaseUsed;
 use crate::image::vhd;
@@ -14,7 +14,6 @@ use crate::report::Problem;
 use anyhow::{Result, ensure};
 use chrono::{TimeDelta, Utc};
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
 const BOOTSTRAP: &str = include_str!("bootstrap.sh");
@@ -109,8 +108,8 @@ fn bootstrap(plan: &Plan, fetcher: &Fetcher, journal: &Journal, disk: &Path) -> 
     fs_err::write(work.path().join("bootstrap.sh"), BOOTSTRAP)?;
     fs_err::write(work.path().join("setup"), setup.unwrap_or_default())?;
     fs_err::write(work.path().join("sources.list"), recipe.sources.join("\n"))?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let proxy = format!("http://{}", listener.local_addr()?);
+    let (listener, port) = server::listen()?;
+    let proxy = format!("http://127.0.0.1:{port}");
     let (size, packages) = (
         plan.settings.disk_gb().to_string(),
         recipe.packages.join(","),

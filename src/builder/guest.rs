@@ -2,14 +2,13 @@
 
 use super::login::Login;
 use super::qemu;
-use crate::host::cancel;
 use crate::host::files::Staging;
 use crate::host::process::{Child, Program};
+use crate::host::{cancel, server};
 use crate::image::vhd;
 use crate::plan::target::Target;
 use anyhow::{Result, bail};
 use serde_json::Value;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -48,9 +47,7 @@ impl Guest {
         } else {
             "raw"
         };
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-            .local_addr()?
-            .port();
+        let (_, port) = server::listen()?;
         let mut args: Vec<String> = qemu::machine(target, folder.path())?.concat();
         args.extend(
             [

@@ -10,6 +10,7 @@ mod namespace;
 mod nspawn;
 pub mod qemu;
 pub mod requirements;
+mod ssh_relay;
 pub mod store;
 
 use crate::fetch::Fetcher;

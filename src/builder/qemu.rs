@@ -1,20 +1,33 @@
 //! The `qemu` builder, and the virtual machine that it shares with `vhd shell` and `vhd test`.
 
-use super::gateway;
 use super::login::Login;
+use super::{gateway, ssh_relay};
 use crate::fetch::Fetcher;
-use crate::host;
+use crate::host::{self, server::listen};
 use crate::packer::render::BUILD_USER;
 use crate::packer::run::Invocation;
 use crate::plan::target::{Arch, Target};
 use anyhow::{Context, Result};
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
 pub const SEED: &str = "seed.img";
 pub const CONSOLE: &str = "console.log";
 const FIRMWARE_VARIABLES: &str = "firmware-variables.fd";
 const MOST_PROCESSORS: usize = 8;
+
+/// Linux takes this model for one that never speculates, so it skips the mitigations, and it
+/// trusts the time-stamp counter of an Intel. The features that are off are slow to emulate.
+const EMULATED_AMD64: &str =
+    "max,vendor=GenuineIntel,family=6,model=54,la57=off,svm=off,smap=off,erms=off,fsrm=off";
+/// QEMU's own pointer authentication is far quicker to emulate than the architecture's.
+const EMULATED_ARM64: &str = "max,pauth-impdef=on";
+/// A reboot must discard each translation of the boot before, and with the default 1 GiB of them
+/// that takes a minute or two.
+const EMULATOR: &str = "tcg,tb-size=192";
+/// With random addresses QEMU translates the same libraries again for each process, which then
+/// takes three times as long to start. systemd 252 and later read this; nothing reaches the disk.
+const FIXED_ADDRESSES: &str =
+    "type=11,value=io.systemd.credential:sysctl.extra=kernel.randomize_va_space=0";
 
 /// Code and variables, where Debian and Ubuntu, Fedora and Arch keep them.
 const AMD64_FIRMWARE: &[[&str; 2]] = &[
@@ -80,24 +93,20 @@ pub fn accelerator(arch: Arch) -> String {
 pub fn machine(target: &Target, folder: &Path) -> Result<Vec<[String; 2]>> {
     let accelerator = accelerator(target.arch);
     let (board, emulated) = match target.arch {
-        // Five-level paging and pointer authentication are slow to emulate.
-        Arch::Amd64 => ("q35", "max,la57=off"),
-        Arch::Arm64 => ("virt", "max,pauth-impdef=on"),
+        Arch::Amd64 => ("q35", EMULATED_AMD64),
+        Arch::Arm64 => ("virt", EMULATED_ARM64),
+    };
+    let (accelerator, processor) = match accelerator.as_str() {
+        "tcg" => (EMULATOR, emulated),
+        native => (native, "host"),
     };
     let processors = std::thread::available_parallelism()?
         .get()
         .min(MOST_PROCESSORS);
     let mut options = vec![
-        ("-machine", format!("{board},accel={accelerator}")),
-        (
-            "-cpu",
-            if accelerator == "tcg" {
-                emulated
-            } else {
-                "host"
-            }
-            .to_owned(),
-        ),
+        ("-machine", board.to_owned()),
+        ("-accel", accelerator.to_owned()),
+        ("-cpu", processor.to_owned()),
         ("-smp", processors.to_string()),
         ("-vga", "none".to_owned()),
         ("-device", "virtio-rng-pci".to_owned()),
@@ -129,22 +138,27 @@ pub(super) fn build(invocation: &Invocation<'_>, fetcher: &Fetcher) -> Result<()
     let (folder, target) = (invocation.folder, &invocation.recipe.plan.target);
     let login = Login::new(BUILD_USER)?;
     login.write_seed(&folder.join(SEED), &login.cloud_config())?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let accelerator = accelerator(target.arch);
+    let mut options = machine(target, folder)?;
+    // Not for `vhd test`, which must see the image as a node would.
+    if accelerator == "tcg" {
+        options.push(["-smbios", FIXED_ADDRESSES].map(str::to_owned));
+    }
+    let (listener, gateway_port) = listen()?;
+    let (relay, relay_port) = listen()?;
+    let (_, guest_port) = listen()?;
+    let _relay = ssh_relay::start(relay, guest_port)?;
     let variables = [
-        (
-            "host_gateway_port",
-            listener.local_addr()?.port().to_string(),
-        ),
+        ("host_gateway_port", gateway_port.to_string()),
+        ("ssh_port", relay_port.to_string()),
+        ("forwarded_ssh_port", guest_port.to_string()),
         (
             "ssh_private_key_file",
             login.private_key().display().to_string(),
         ),
         ("qemu_binary", binary(target.arch).to_owned()),
-        ("accelerator", accelerator(target.arch)),
-        (
-            "qemu_args",
-            serde_json::to_string(&machine(target, folder)?)?,
-        ),
+        ("accelerator", accelerator),
+        ("qemu_args", serde_json::to_string(&options)?),
     ];
     let run = || invocation.run(&variables, |packer| packer);
     let result = gateway::serve(listener, fetcher, invocation.journal, run);

@@ -3,6 +3,7 @@
 pub mod azure_plugin;
 pub mod azure_source;
 pub mod bundle;
+mod drives;
 mod events;
 mod follower;
 pub mod journal;

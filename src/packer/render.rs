@@ -1,7 +1,9 @@
 //! Writes the folder that Packer builds: HCL from the templates in `packer/`, and the bundles.
 
 use super::bundle::Bundle;
+use super::drives;
 use super::recipe::Recipe;
+use crate::plan::Builder;
 use crate::plan::files::{LINUX_STAGING, WINDOWS_STAGING};
 use crate::workspace::manifest::Family;
 use anyhow::{Context, Result};
@@ -29,13 +31,17 @@ pub fn packer_file(path: &str) -> Result<&'static str> {
 
 pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
     let plan = recipe.plan;
-    let (family, staging, archives) = match plan.target.family {
+    let (family, staging, mut archives) = match plan.target.family {
         Family::Linux => ("linux", LINUX_STAGING, write_payload(recipe, folder)?),
         Family::Windows => (
             "windows",
             WINDOWS_STAGING,
             super::windows::write_payload(recipe, folder)?,
         ),
+    };
+    let drives = match plan.builder {
+        Builder::Qemu => drives::take_large(&mut archives, folder)?,
+        _ => Vec::new(),
     };
 
     let builder = plan.builder.to_string();
@@ -48,6 +54,7 @@ pub fn render(recipe: &Recipe<'_>, folder: &Path) -> Result<()> {
         "memory_mb": plan.settings.local.memory_mb.map_or(2048, u16::from),
         "staging": staging,
         "archives": archives,
+        "drives": drives,
         "secrets": recipe.secrets(),
         "segments": recipe.segments(),
     });

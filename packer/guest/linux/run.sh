@@ -64,9 +64,17 @@ wait_for_cloud_init() {
     esac
 }
 
+# A large archive reaches a QEMU guest as a drive, whose serial number comes from its name.
 unpack() {
-    tar --extract --touch --same-permissions --file "/var/tmp/vhd-$1.tar" --directory /
-    rm "/var/tmp/vhd-$1.tar"
+    local name=vhd-$1.tar archive serial
+    archive=/var/tmp/$name
+    if [[ ! -e $archive ]]; then
+        serial=$(printf %s "$name" | sha256sum)
+        archive=/dev/$(grep -lsx "${serial:0:20}" /sys/block/vd*/serial | cut -d/ -f4) ||
+            fail "the archive of stage $1 did not arrive"
+    fi
+    tar --extract --touch --same-permissions --file "$archive" --directory /
+    rm -f "/var/tmp/$name"
 }
 
 run_script() (
