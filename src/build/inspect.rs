@@ -1,5 +1,6 @@
 //! Looks at a powered-off disk, for what a guest cannot see: what its own shutdown wrote.
 
+use crate::builder::login;
 use crate::image::disk;
 use crate::packer::render::BUILD_USER;
 use crate::plan::Plan;
@@ -57,6 +58,7 @@ pub fn leftovers(root: &Ext4) -> Vec<String> {
         }
     }
     let mut unwanted = vec![LINUX_STAGING.to_owned(), format!("/home/{BUILD_USER}")];
+    unwanted.push(login::GENERATOR.to_owned());
     unwanted.extend(PER_MACHINE.map(str::to_owned));
     unwanted.retain(|path| root.symlink_metadata(path.as_str()).is_ok());
     unwanted.extend(

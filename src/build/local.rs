@@ -111,7 +111,7 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
     for checkpoint in missing {
         lineage = local.advance(&packer, checkpoint, lineage)?;
     }
-    local.run(&packer, last_run)?;
+    local.run(&packer, last_run, &lineage.base)?;
 
     let name = format!("{}.vhd", plan.target.name);
     let inspect = || inspect::disk(&local.disk, plan, &local.folder.join("records"));
@@ -174,7 +174,7 @@ impl Local<'_> {
         let why = checkpoint.why_missing(self.plan, &self.store);
         journal.say(format!("building the {} layer ({why})", checkpoint.name()));
         let made_at = Utc::now();
-        self.run(packer, checkpoint.stages.clone())?;
+        self.run(packer, checkpoint.stages.clone(), &below.base)?;
         let own_expiry = made_at + TimeDelta::hours(self.plan.settings.local.layer_hours().into());
         let expires_at = Some(
             below
@@ -222,7 +222,7 @@ impl Local<'_> {
         render(&self.recipe(stages), &folder)
     }
 
-    fn run(&self, packer: &Packer, stages: Range<usize>) -> Result<()> {
+    fn run(&self, packer: &Packer, stages: Range<usize>, base: &BaseUsed) -> Result<()> {
         let (job, journal) = (self.work.job, &self.work.journal);
         let names: Vec<&str> = self.plan.stages[stages.clone()]
             .iter()
@@ -241,7 +241,7 @@ impl Local<'_> {
                 secrets: &job.secrets,
                 journal,
             };
-            builder::run_locally(&invocation, &self.fetcher)
+            builder::run_locally(&invocation, base, &self.fetcher)
         })
     }
 

@@ -1,12 +1,16 @@
-//! How the host gets into a guest: a key made for this boot, and a cloud-init seed that holds it.
+//! How the host gets into a guest: a key made for this boot, and a seed or a script that holds it.
 
 use crate::host::files::Staging;
 use crate::host::process::Program;
-use anyhow::Result;
+use crate::image::disk::{self, Table};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub const GENERATOR: &str = "/usr/lib/systemd/system-generators/vhd-login";
+pub(super) const FUNCTIONS: &str = include_str!("login.sh");
 const SEED_SIZE: u64 = 2 << 20;
 
 pub struct Login {
@@ -32,6 +36,34 @@ impl Login {
 
     pub fn private_key(&self) -> PathBuf {
         self.folder.path().join("key")
+    }
+
+    /// Writes a systemd generator into the ext4 root of the disk in `folder`, without a mount.
+    /// It takes the place of cloud-init, which is half of an emulated boot.
+    pub(super) fn write_generator(&self, folder: &Path) -> Result<()> {
+        let script = format!(
+            "{FUNCTIONS}LOGIN_USER={}\nLOGIN_KEY={}\n{}",
+            shlex::try_quote(self.user)?,
+            shlex::try_quote(&self.public_key)?,
+            include_str!("qemu_generator.sh")
+        );
+        let (generators, name) = GENERATOR.rsplit_once('/').unwrap_or_default();
+        fs_err::write(folder.join(name), &script)?;
+        fs_err::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))?;
+        let disk = folder.join(super::DISK);
+        let offset = Table::read(&disk)?.root()?.offset();
+        let root = format!("{}?offset={offset}", super::DISK);
+        let said = Program::new("write the login", "debugfs", ["-w", "-f", "-", &root])
+            .within(folder)
+            .with(|debugfs| debugfs.stdin_bytes(format!("cd {generators}\nwrite {name} {name}\n")))
+            .output()?;
+        // debugfs exits with 0 whatever happens.
+        ensure!(
+            disk::open_root(&disk)?.read(GENERATOR).ok() == Some(script.into_bytes()),
+            "cannot write `{GENERATOR}` to the guest's disk:\n{}",
+            String::from_utf8_lossy(&said.stderr)
+        );
+        Ok(())
     }
 
     /// Makes the user. Keys beyond ed25519 take many seconds to make under emulation.

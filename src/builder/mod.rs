@@ -14,6 +14,7 @@ mod ssh_relay;
 pub mod store;
 
 use crate::fetch::Fetcher;
+use crate::image::record::BaseUsed;
 use crate::packer::run::Invocation;
 use crate::plan::Builder;
 use anyhow::{Result, bail};
@@ -22,9 +23,9 @@ use anyhow::{Result, bail};
 pub const DISK: &str = "disk.img";
 
 /// Runs Packer on the disk, and leaves that powered off.
-pub fn run_locally(invocation: &Invocation<'_>, fetcher: &Fetcher) -> Result<()> {
+pub fn run_locally(invocation: &Invocation<'_>, base: &BaseUsed, fetcher: &Fetcher) -> Result<()> {
     match invocation.recipe.plan.builder {
-        Builder::Qemu => qemu::build(invocation, fetcher),
+        Builder::Qemu => qemu::build(invocation, base, fetcher),
         #[cfg(target_os = "linux")]
         Builder::Nspawn => nspawn::build(invocation, fetcher),
         other => bail!("`{other}` does not run on this machine"),

@@ -1,7 +1,7 @@
 //! The `nspawn` builder: the disk boots as a container, and Packer's `null` source logs in.
 
 use super::gateway;
-use super::login::Login;
+use super::login::{self, Login};
 use super::namespace::Namespace;
 use super::{DISK, qemu};
 use crate::fetch::Fetcher;
@@ -30,7 +30,8 @@ impl Container {
     pub fn boot(folder: &Path, login: &Login) -> Result<Self> {
         let seed = folder.join("seed");
         fs_err::create_dir_all(&seed)?;
-        fs_err::write(seed.join("init.sh"), include_str!("nspawn_init.sh"))?;
+        let init = [login::FUNCTIONS, include_str!("nspawn_init.sh")].concat();
+        fs_err::write(seed.join("init.sh"), init)?;
         fs_err::write(seed.join("key.pub"), format!("{}\n", login.public_key))?;
         let table = Table::read(&folder.join(DISK))?;
         let extent =

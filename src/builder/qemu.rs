@@ -4,6 +4,7 @@ use super::login::Login;
 use super::{gateway, ssh_relay};
 use crate::fetch::Fetcher;
 use crate::host::{self, server::listen};
+use crate::image::record::BaseUsed;
 use crate::packer::render::BUILD_USER;
 use crate::packer::run::Invocation;
 use crate::plan::target::{Arch, Target};
@@ -134,10 +135,15 @@ pub fn machine(target: &Target, folder: &Path) -> Result<Vec<[String; 2]>> {
         .collect())
 }
 
-pub(super) fn build(invocation: &Invocation<'_>, fetcher: &Fetcher) -> Result<()> {
+pub(super) fn build(invocation: &Invocation<'_>, base: &BaseUsed, fetcher: &Fetcher) -> Result<()> {
     let (folder, target) = (invocation.folder, &invocation.recipe.plan.target);
     let login = Login::new(BUILD_USER)?;
     login.write_seed(&folder.join(SEED), &login.cloud_config())?;
+    // A cloud image may count on cloud-init for more than the login, such as growing its root.
+    let uses_cloud_init = !matches!(base, BaseUsed::Bootstrap { .. });
+    if !uses_cloud_init {
+        login.write_generator(folder)?;
+    }
     let accelerator = accelerator(target.arch);
     let mut options = machine(target, folder)?;
     // Not for `vhd test`, which must see the image as a node would.
@@ -150,6 +156,7 @@ pub(super) fn build(invocation: &Invocation<'_>, fetcher: &Fetcher) -> Result<()
     let _relay = ssh_relay::start(relay, guest_port)?;
     let variables = [
         ("host_gateway_port", gateway_port.to_string()),
+        ("cloud_init", uses_cloud_init.to_string()),
         ("ssh_port", relay_port.to_string()),
         ("forwarded_ssh_port", guest_port.to_string()),
         (

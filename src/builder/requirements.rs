@@ -32,6 +32,7 @@ const QEMU_IMG: Programs = &[("qemu-img", "qemu-utils")];
 const BOOTSTRAP: Programs = &[
     ("mmdebstrap", "mmdebstrap"),
     ("mkfs.ext4", "e2fsprogs"),
+    ("debugfs", "e2fsprogs"),
     ("mformat", "mtools"),
 ];
 const BOOTSTRAP_WITHOUT_ROOT: Programs = &[("newuidmap", "uidmap"), ("fakeroot", "fakeroot")];

@@ -11,6 +11,8 @@ export HOME=/root
 readonly STAGING=/var/lib/vhd-build
 readonly CLOUD_INIT_SECONDS=900
 readonly CLOUD_INIT_OFF=/etc/cloud/cloud-init.disabled
+# Takes cloud-init's place in some QEMU guests.
+readonly LOGIN_GENERATOR=/usr/lib/systemd/system-generators/vhd-login
 # A shorter text turns up on any disk by chance.
 readonly SHORTEST_SEARCHED_SECRET=6
 declare -A SECRETS=()
@@ -54,7 +56,7 @@ finish_segment() {
 
 wait_for_cloud_init() {
     local status=0
-    command -v cloud-init >/dev/null || return 0
+    command -v cloud-init >/dev/null && [[ ! -e $LOGIN_GENERATOR ]] || return 0
     [[ -e /run/cloud-init/result.json ]] && grep -q '"errors": \[\]' /run/cloud-init/result.json && return 0
     timeout "$CLOUD_INIT_SECONDS" cloud-init status --wait >/dev/null || status=$?
     case $status in
@@ -104,8 +106,8 @@ set_aside() {
 # Killing sshd ends this connection at once, and keeps the next off the old boot.
 reboot_now() {
     cp /proc/sys/kernel/random/boot_id "$STAGING/old-boot"
-    # A local guest has had all it needs from cloud-init, which is most of an emulated boot.
-    if [[ -e /dev/disk/by-label/CIDATA && ! -e $CLOUD_INIT_OFF ]]; then
+    # A QEMU guest needs nothing more from cloud-init, which a step may have pointed at Azure.
+    if [[ -d ${CLOUD_INIT_OFF%/*} && ! -e $CLOUD_INIT_OFF ]] && grep -qsx vhd-build /sys/class/dmi/id/product_name; then
         echo vhd >"$CLOUD_INIT_OFF"
     fi
     finish_segment
@@ -174,6 +176,7 @@ seal() {
 # Readies a local guest for power-off. Trimming drops deleted files' blocks from the disk file.
 park() {
     local mount
+    [[ ! -e $LOGIN_GENERATOR ]] || rm "$LOGIN_GENERATOR"
     sync
     for mount in $(findmnt --list --noheadings --output TARGET --types ext4,xfs --options rw); do
         [[ ! -d $mount ]] || fstrim "$mount" 2>/dev/null || true
