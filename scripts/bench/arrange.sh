@@ -2,7 +2,7 @@
 # Prints the build block of a reference template, for the files in ./tree and the steps of a plan.
 #
 #   arrange.sh baseline PLAN   a provisioner for each file and step, and a pause after each reboot
-#   arrange.sh tuned PLAN      one archive, as few provisioners as possible, and no pauses
+#   arrange.sh tuned PLAN      one archive as a drive, as few provisioners as possible, and no pauses
 set -euo pipefail
 
 readonly ARRANGEMENT=$1 PLAN=$2
@@ -39,10 +39,10 @@ upload_each_file() {
     pending+=('cloud-init status --wait || test $? = 2' 'sudo sh -e /home/packer/place.sh')
 }
 
-upload_one_archive() {
+attach_one_archive() {
     find tree -type f -printf '%P\0' | tar --create --file all.tar --directory tree --null --files-from -
-    upload all.tar /home/packer/all.tar
-    pending+=('test -e /run/cloud-init/result.json || cloud-init status --wait' 'sudo tar --extract --touch --file /home/packer/all.tar --directory /')
+    echo 'drives = [["-drive", "file=all.tar,format=raw,if=virtio,readonly=on"]]' >archive.auto.pkrvars.hcl
+    pending+=('test -e /run/cloud-init/result.json || cloud-init status --wait' 'sudo tar --extract --touch --file /dev/vdc --directory /')
 }
 
 reboot_guest() {
@@ -52,6 +52,9 @@ reboot_guest() {
     else
         pending+=("sudo sh -c 'touch $CLOUD_INIT_OFF && systemctl --no-block reboot && pkill -KILL ^sshd'")
         flush 'expect_disconnect = true'
+        # shellcheck disable=SC2016 # Packer fills in the port
+        printf 'provisioner "shell-local" {\n inline = ["%s"]\n}\n' \
+            'until ssh-keyscan -T 3 -t ed25519 -p ${build.Port} 127.0.0.1 >/dev/null 2>&1; do sleep 0.2; done'
         pending+=("sudo rm $CLOUD_INIT_OFF")
     fi
 }
@@ -67,7 +70,7 @@ take_records() {
 cp step.sh "tree$STAGING/"
 echo 'build {'
 echo 'sources = ["source.qemu.node"]'
-if [[ $ARRANGEMENT == baseline ]]; then upload_each_file; else upload_one_archive; fi
+if [[ $ARRANGEMENT == baseline ]]; then upload_each_file; else attach_one_archive; fi
 # Once the build user is gone there is no sudo, so the last steps share one call.
 last_steps=()
 while read -r name action generalizes; do

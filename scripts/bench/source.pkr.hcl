@@ -4,6 +4,10 @@ variable "qemu_args" { type = list(list(string)) }
 variable "accelerator" { type = string }
 variable "host_gateway_port" { type = number }
 variable "ssh_private_key_file" { type = string }
+variable "drives" {
+  type    = list(list(string))
+  default = []
+}
 
 source "qemu" "node" {
   iso_url          = "disk.img"
@@ -23,7 +27,7 @@ source "qemu" "node" {
     ["-drive", "file=output/disk.raw,format=raw,if=virtio,cache=unsafe,discard=unmap"],
     ["-drive", "file=seed.img,format=raw,if=virtio"],
     ["-netdev", "user,id=user.0,restrict=on,hostfwd=tcp:127.0.0.1:{{ .SSHHostPort }}-:22"],
-  ])
+  ], var.drives)
 
   ssh_username           = "packer"
   ssh_private_key_file   = var.ssh_private_key_file
