@@ -150,6 +150,19 @@ fn rendering_is_the_same_in_any_folder() {
 }
 
 #[test]
+fn only_qemu_gets_a_large_archive_as_a_drive() {
+    let project = Project::extending("[[file]]\nfrom = 'large'\nto = '/large'")
+        .file("large", vec![0; 9 << 20]);
+    for (builder, is_drive) in [("qemu", true), ("nspawn", false), ("azure", false)] {
+        let files = rendered(&project, builder);
+        let names = |file: &str, name| String::from_utf8_lossy(&files[file]).contains(name);
+        assert_eq!(names("source.pkr.hcl", "vhd-custom.tar"), is_drive);
+        assert_eq!(names("build.pkr.hcl", "vhd-custom.tar"), !is_drive);
+        assert!(names("build.pkr.hcl", "vhd-node.tar"));
+    }
+}
+
+#[test]
 fn a_generated_file_is_made_with_the_version_and_architecture() {
     let project = Project::extending(
         "[[file]]\nfrom = 'bin/tool'\nto = '/opt/bin/tool'\n\

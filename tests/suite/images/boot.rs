@@ -8,6 +8,7 @@ use std::process::Command;
 
 const PROBE: &str = "systemctl is-system-running --wait; \
                      test -d /sys/firmware/efi && systemctl is-active containerd && cat /opt/azure/containers/image-version";
+const REBOOT: &str = "[[step]]\nname = 'restart'\nreboot = true\nstage = 'os'";
 const USER: &str = "vhd-test";
 
 fn assert_boots(vhd: &Path) {
@@ -86,7 +87,7 @@ fn slow_an_image_from_nspawn_boots() {
 #[test]
 #[ignore = "builds an image"]
 fn an_image_from_qemu_without_root_boots() {
-    let project = Project::empty();
+    let project = Project::extending(REBOOT);
     build_without_root(&project, true);
     assert_boots(&project.output(&format!("{TARGET}.vhd")));
 }
@@ -95,7 +96,7 @@ fn an_image_from_qemu_without_root_boots() {
 #[ignore = "builds an image, and makes an account while it runs"]
 fn slow_an_ordinary_user_makes_the_base_and_every_layer() {
     run(Command::new("sh").args(["-c", &format!("id {USER} || useradd {USER}")]));
-    let project = Project::extending("[[step]]\nname = 'restart'\nreboot = true\nstage = 'os'");
+    let project = Project::extending(REBOOT);
     build_without_root(&project, false);
     run(Command::new("userdel").arg(USER));
     assert_boots(&project.output(&format!("{TARGET}.vhd")));

@@ -1,6 +1,6 @@
 //! What steps can rely on, under real Packer.
 
-use crate::support::images::{Disk, TARGET};
+use crate::support::images::TARGET;
 use crate::support::{Outcome, Project, VERSION, column};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -184,42 +184,4 @@ fn a_disk_that_is_not_generalised_fails_the_build() {
         "/etc/passwd names the build user",
     ];
     project.build("--builder nspawn").exits(1, &faults);
-}
-
-#[test]
-#[ignore = "builds an image"]
-fn a_cloud_image_is_verified_converted_and_grown() {
-    let project = Project::bare("");
-    let base = std::fs::read_dir(project.path(".cache/layers"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
-    let mut convert = Command::new("qemu-img");
-    convert
-        .args(["convert", "-O", "qcow2"])
-        .arg(base.join("disk.img"))
-        .arg(project.path("cloud image.qcow2"));
-    Outcome::of(&mut convert).succeeds();
-    let sum = Outcome::of(
-        Command::new("openssl")
-            .args(["sha256", "-r"])
-            .arg(project.path("cloud image.qcow2")),
-    );
-    let manifest = |sum: &str| {
-        format!(
-            "[[set]]\ndisk_gb = 5\nlocal.image = {{ path = 'cloud image.qcow2', sha256 = '{sum}' }}\n\
-             [[step]]\nname = 'size'\nrun = 'df --output=size -BM / | tr -dc 0-9 >/size'"
-        )
-    };
-    project.write("vhdbuilder/more.toml", manifest(&"0".repeat(64)));
-    project
-        .build("--builder nspawn")
-        .exits(2, &["not the one stated", "more.toml:3"]);
-    project.write("vhdbuilder/more.toml", manifest(&sum.stdout[..64]));
-    project.build("--builder nspawn").succeeds();
-    assert_eq!(project.record()["base"]["sha256"], sum.stdout[..64]);
-    let disk = Disk::open(&project.output(&format!("{TARGET}.vhd")));
-    assert!(disk.text("/size").parse::<u32>().unwrap() > 4500);
 }

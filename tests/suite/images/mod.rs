@@ -1,5 +1,6 @@
 mod boot;
 mod build;
+mod cloud_image;
 mod components;
 mod diff;
 mod import;

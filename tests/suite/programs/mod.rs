@@ -7,6 +7,7 @@ mod azure_test;
 mod downloads;
 mod import;
 mod lint;
+mod overlap;
 mod pipeline_schema;
 mod pipelines;
 mod powershell;

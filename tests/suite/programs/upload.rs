@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 const MIB: u64 = 1 << 20;
 const BLOB: &str = "debian-12-gen2-202601.05.0.vhd";
@@ -118,21 +118,7 @@ fn slow_a_sparse_disk_of_30_gib_takes_under_100_mb_of_memory() {
     let azurite = Azurite::start();
     let data: Vec<_> = (0..30).map(|gib| (gib << 30, 12 * MIB)).collect();
     let project = build(&azurite, 30 << 30, &data);
-    let mut publish = project
-        .command(PUBLISH)
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
-    let mut peak_kib: u64 = 0;
-    while publish.try_wait().unwrap().is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", publish.id())).unwrap();
-        if let Some(line) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
-            peak_kib = line.trim_end_matches("kB").trim().parse().unwrap();
-        }
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    println!("peak memory: {peak_kib} KiB");
-    assert!(publish.wait().unwrap().success());
+    let peak = project.peak_memory(PUBLISH);
     assert_eq!(azurite.written(BLOB), 360 * MIB + 512);
-    assert!((1..100_000_000).contains(&(peak_kib * 1024)));
+    assert!((1..100_000_000).contains(&peak));
 }

@@ -89,6 +89,22 @@ impl Project {
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.vhd(&format!("{line} --format json")).succeeds().stdout).unwrap()
     }
+
+    /// The most bytes that `vhd` itself held, without the programs that it started.
+    pub fn peak_memory(&self, line: &str) -> u64 {
+        let mut vhd = self.command(line).spawn().unwrap();
+        let mut peak_kib: u64 = 0;
+        while vhd.try_wait().unwrap().is_none() {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", vhd.id())).unwrap();
+            if let Some(line) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+                peak_kib = line.trim_end_matches("kB").trim().parse().unwrap();
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        println!("peak memory: {peak_kib} KiB");
+        assert!(vhd.wait().unwrap().success());
+        peak_kib * 1024
+    }
 }
 
 #[derive(Debug)]
