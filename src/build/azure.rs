@@ -7,6 +7,7 @@ use crate::azure::tags::Tags;
 use crate::azure::temporary::{self, Group};
 use crate::azure::{base, cli, definition, gallery};
 use crate::host::cancel;
+use crate::host::parallel::overlap;
 use crate::image::record::{BaseUsed, Candidate, Record};
 use crate::packer::azure_plugin::{self, Circumstances};
 use crate::packer::recipe::Recipe;
@@ -28,14 +29,21 @@ pub fn check(job: &Job, options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
+/// Also gives the completed plan.
+pub fn build(work: &Work<'_>) -> Result<(Plan, Made)> {
     let journal = &work.journal;
-    let mut plan = plan.clone();
-    let azure = work.options.site.apply(&plan.settings.azure)?;
-    let site = journal.task("sign in to Azure", || Site::open(&azure))?;
-    let base = journal.task("find the base image", || {
-        pin_base(work.job, &mut plan, &site)
-    })?;
+    let azure = work.options.site.apply(&work.job.plan.settings.azure)?;
+    let mut plan = work.job.plan.clone();
+    let find_base = || {
+        let site = journal.task("sign in to Azure", || Site::open(&azure))?;
+        let pin = || pin_base(work.job, &mut plan, &site);
+        Ok((journal.task("find the base image", pin)?, site))
+    };
+    let (complete, (base, site)) = overlap(|| work.complete_plan(), find_base)?;
+    let plan = Plan {
+        settings: plan.settings,
+        ..complete.clone()
+    };
 
     let folder = work.staging.folder("run")?;
     let recipe = Recipe::whole(&plan, &work.job.version);
@@ -59,7 +67,7 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
         journal,
     };
     let id = with_retries(work, || capture(&invocation, &site, &name))?;
-    Ok(Made {
+    let made = Made {
         base,
         records: folder.join("records"),
         tools: BTreeMap::from([
@@ -71,7 +79,8 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
             id,
             location: site.location,
         }),
-    })
+    };
+    Ok((complete, made))
 }
 
 /// Puts one exact image into the plan, so that every attempt starts from what is recorded.

@@ -3,7 +3,7 @@
 use super::layers::{self, Checkpoint};
 use super::output::Made;
 use super::{Work, inspect, prune};
-use crate::builder::store::{self, Held, Layer, Store};
+use crate::builder::store::{self, Held, Layer, Listed, Store};
 use crate::builder::{self, DISK, base};
 use crate::fetch::Fetcher;
 use crate::host::parallel::overlap;
@@ -44,13 +44,24 @@ struct Local<'a> {
     disk: PathBuf,
 }
 
-/// Makes the base, unless the cache holds it or a layer above it. It needs no generated file
-/// and no component, so it can run while those are made and fetched.
-pub fn prepare_base(work: &Work<'_>) -> Result<()> {
-    if work.job.parent.is_some() {
+/// Also gives the completed plan.
+pub fn build(work: &Work<'_>) -> Result<(Plan, Made)> {
+    let (plan, ()) = overlap(|| work.complete_plan(), || prepare_base(work))?;
+    let made = build_complete(work, &plan)?;
+    Ok((plan, made))
+}
+
+/// Makes the base early, if the build is sure to need it. Until the plan is complete, the keys
+/// of its layers are not known, and any layer of the target might be the one to start from.
+fn prepare_base(work: &Work<'_>) -> Result<()> {
+    let plan = &work.job.plan;
+    let is_candidate = |Listed { layer, .. }: &Listed| {
+        layer.stage.is_some() && layer.target == plan.target.name && !layer.is_expired()
+    };
+    let may_resume = work.options.use_layers && Store::open()?.list().iter().any(is_candidate);
+    if may_resume || work.job.parent.is_some() {
         return Ok(());
     }
-    let plan = &work.job.plan;
     deepest(work, plan, &checkpoints(work, plan)?).map(drop)
 }
 
@@ -83,7 +94,7 @@ fn deepest(work: &Work<'_>, plan: &Plan, checkpoints: &[Checkpoint]) -> Result<(
     find().context("the base was pruned as soon as it was made")
 }
 
-pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
+fn build_complete(work: &Work<'_>, plan: &Plan) -> Result<Made> {
     let folder = work.staging.folder(RUN_FOLDER)?;
     let local = Local {
         work,
@@ -107,7 +118,9 @@ pub fn build(work: &Work<'_>, plan: &Plan) -> Result<Made> {
     let (mut lineage, ()) = overlap(
         || local.start(start),
         || runs.cloned().try_for_each(|stages| local.render(stages)),
-    )?;
+    )
+    // Half a copy must not be kept as the disk of a failed build.
+    .inspect_err(|_| drop(fs_err::remove_file(&local.disk)))?;
     for checkpoint in missing {
         lineage = local.advance(&packer, checkpoint, lineage)?;
     }

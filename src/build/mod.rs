@@ -18,7 +18,6 @@ use crate::azure::site::SiteArgs;
 use crate::builder::{base, requirements};
 use crate::host::cancel;
 use crate::host::files::Staging;
-use crate::host::parallel::overlap;
 use crate::image::record::Record;
 use crate::image::version::ImageVersion;
 use crate::packer::journal::Journal;
@@ -130,16 +129,8 @@ struct Work<'a> {
 impl Work<'_> {
     fn build(&self) -> Result<Record> {
         let (plan, made) = match self.job.plan.builder {
-            Builder::Azure => {
-                let plan = self.complete_plan()?;
-                let made = azure::build(self, &plan)?;
-                (plan, made)
-            }
-            Builder::Qemu | Builder::Nspawn => {
-                let (plan, ()) = overlap(|| self.complete_plan(), || local::prepare_base(self))?;
-                let made = local::build(self, &plan)?;
-                (plan, made)
-            }
+            Builder::Azure => azure::build(self)?,
+            Builder::Qemu | Builder::Nspawn => local::build(self)?,
         };
         output::publish(self, &plan, made)
     }
