@@ -3,8 +3,8 @@
 //! A key starts from the whole serialised plan, and leaves out only what provably belongs to a
 //! later stage. A field added to the plan is therefore in every key until it is placed here.
 
-use crate::builder::base;
 use crate::builder::store::Store;
+use crate::builder::{base, qemu};
 use crate::host::digest;
 use crate::plan::Plan;
 use anyhow::Result;
@@ -104,6 +104,10 @@ fn shared_inputs(plan: &Plan) -> Result<Inputs> {
     // A script can see how its guest was booted.
     if plan.builder == crate::plan::Builder::Qemu {
         inputs.insert("generation".to_owned(), plan.target.generation.to_string());
+        inputs.insert(
+            "accelerator".to_owned(),
+            qemu::accelerator(plan.target.arch),
+        );
     }
     Ok(inputs)
 }

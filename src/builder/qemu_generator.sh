@@ -22,8 +22,10 @@ printf '%s\n' '[Unit]' Wants=systemd-networkd.service Before=systemd-user-sessio
 ln -s ../vhd-login.service "$1/multi-user.target.wants/"
 start_sshd_late "$1"
 
-# Neither has work here. The first would hold up a shutdown, waiting for a name server.
-for unit in systemd-timesyncd e2scrub_reap; do
+# None has work here. A step may have made cloud-init start without a seed, and timesyncd would
+# hold up a shutdown, waiting for a name server.
+for unit in cloud-init-local cloud-init cloud-init-main cloud-init-network cloud-config cloud-final \
+    systemd-timesyncd e2scrub_reap; do
     mkdir -p "$1/$unit.service.d"
     printf '[Unit]\nConditionVirtualization=no\n' >"$1/$unit.service.d/vhd.conf"
 done

@@ -102,6 +102,20 @@ fn two_processes_make_a_layer_once_and_it_expires() {
     assert_ne!(made("out"), made("one"));
 }
 
+#[test]
+#[ignore = "builds an image"]
+fn slow_under_qemu_cloud_init_does_not_run_on_a_layer_that_asks_for_it() {
+    let ask = "echo 'datasource_list: [NoCloud, None]' >/etc/cloud/cloud.cfg.d/99-one.cfg";
+    let manifest = "stages = [{ name = 'ask', layer = true }, { name = 'last' }]\n\
+        [[step]]\nname = 'ask'\nstage = 'ask'\nscript = 'ask.sh'\n\
+        [[step]]\nname = 'settle'\nrun = 'systemctl is-system-running --wait'";
+    let project = Project::bare(manifest).file("ask.sh", ask);
+    project.build("--builder qemu").succeeds();
+    let disk = project.disk();
+    assert!(!disk.has("/var/log/cloud-init.log"));
+    assert!(!disk.has("/usr/lib/systemd/system-generators/vhd-login"));
+}
+
 /// They hold times or inode numbers, and differ between two clean builds as well.
 const NEVER_EQUAL: [&str; 3] = [
     "/var/cache/ldconfig/aux-cache",
