@@ -2,15 +2,19 @@
 # Prints the build block of a reference template, for the files in ./tree and the steps of a plan.
 #
 #   arrange.sh baseline PLAN   a provisioner for each file and step, and a pause after each reboot
-#   arrange.sh tuned PLAN      one archive as a drive, as few provisioners as possible, and no pauses
+#   arrange.sh tuned PLAN      one archive as a drive, the fewest provisioners, no cloud-init, no pauses
 set -euo pipefail
 
 readonly ARRANGEMENT=$1 PLAN=$2
-readonly STAGING=/var/lib/vhd-build CLOUD_INIT_OFF=/etc/cloud/cloud-init.disabled
+readonly STAGING=/var/lib/vhd-build
 pending=()
 
 upload() {
     printf 'provisioner "file" {\n source = "%s"\n destination = "%s"\n}\n' "$1" "$2"
+}
+
+add_to_machine() {
+    echo "own_args = [$1]" >machine.auto.pkrvars.hcl
 }
 
 # flush [SETTINGS]: one shell provisioner for the pending commands.
@@ -26,6 +30,7 @@ flush() {
 # As on `vhd`'s side, 138 files are counted; the steps' own scripts and the components come on top.
 upload_each_file() {
     local path mode number=0
+    add_to_machine '["-drive", "file=seed.img,format=raw,if=virtio"]'
     mkdir steps
     mv "tree$STAGING"/{steps,record,env,components} steps/
     tar --create --file steps.tar --directory steps .
@@ -41,8 +46,9 @@ upload_each_file() {
 
 attach_one_archive() {
     find tree -type f -printf '%P\0' | tar --create --file all.tar --directory tree --null --files-from -
-    echo 'drives = [["-drive", "file=all.tar,format=raw,if=virtio,readonly=on"]]' >archive.auto.pkrvars.hcl
-    pending+=('test -e /run/cloud-init/result.json || cloud-init status --wait' 'sudo tar --extract --touch --file /dev/vdc --directory /')
+    # The product's name wakes the login that `vhd` wrote to the disk.
+    add_to_machine '["-smbios", "type=1,product=vhd-build"], ["-drive", "file=all.tar,format=raw,if=virtio"]'
+    pending+=('sudo tar --extract --touch --file /dev/vdb --directory /')
 }
 
 reboot_guest() {
@@ -50,12 +56,11 @@ reboot_guest() {
         pending+=('sudo reboot')
         flush 'expect_disconnect = true' 'pause_after = "60s"'
     else
-        pending+=("sudo sh -c 'touch $CLOUD_INIT_OFF && systemctl --no-block reboot && pkill -KILL ^sshd'")
+        pending+=("sudo sh -c 'systemctl --no-block reboot && pkill -KILL ^sshd'")
         flush 'expect_disconnect = true'
         # shellcheck disable=SC2016 # Packer fills in the port
         printf 'provisioner "shell-local" {\n inline = ["%s"]\n}\n' \
             'until ssh-keyscan -T 3 -t ed25519 -p ${build.Port} 127.0.0.1 >/dev/null 2>&1; do sleep 0.2; done'
-        pending+=("sudo rm $CLOUD_INIT_OFF")
     fi
 }
 

@@ -80,7 +80,7 @@ measure_default_builder() (
     for ((round = 1; round <= ROUNDS; round++)); do
         rm -rf out
         measure cold build 202601.01.0 --no-cache
-        echo "# edit $round" >>parts/linux/node/kubelet.service
+        echo "# edit $round" >>parts/linux/node/provision.sh
         measure edit build 202601.01.0
         measure restamp build "202601.01.$round"
         measure unchanged build "202601.01.$round"

@@ -4,10 +4,7 @@ variable "qemu_args" { type = list(list(string)) }
 variable "accelerator" { type = string }
 variable "host_gateway_port" { type = number }
 variable "ssh_private_key_file" { type = string }
-variable "drives" {
-  type    = list(list(string))
-  default = []
-}
+variable "own_args" { type = list(list(string)) }
 
 source "qemu" "node" {
   iso_url          = "disk.img"
@@ -25,9 +22,8 @@ source "qemu" "node" {
 
   qemuargs = concat(var.qemu_args, [
     ["-drive", "file=output/disk.raw,format=raw,if=virtio,cache=unsafe,discard=unmap"],
-    ["-drive", "file=seed.img,format=raw,if=virtio"],
     ["-netdev", "user,id=user.0,restrict=on,hostfwd=tcp:127.0.0.1:{{ .SSHHostPort }}-:22"],
-  ], var.drives)
+  ], var.own_args)
 
   ssh_username           = "packer"
   ssh_private_key_file   = var.ssh_private_key_file

@@ -18,7 +18,7 @@ for name in "$@"; do
     case $name in
     record) run "$STAGING/record" ;;
     finish)
-        rm -rf "$STAGING"
+        rm -rf "$STAGING" /usr/lib/systemd/system-generators/vhd-login
         fstrim /
         systemd-run --quiet --path-property PathExists=/dev/shm/power-off systemctl poweroff
         ;;
