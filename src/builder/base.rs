@@ -1,6 +1,7 @@
 //! The disk that a local build starts from: bootstrapped Debian, or a cloud image.
 
 use super::store::{self, Layer, Store};
+use crate::components::shown;
 use crate::fetch::Fetcher;
 use crate::host::files::Staging;
 use crate::host::process::{self, Program};
@@ -51,8 +52,10 @@ pub fn check(plan: &Plan, root: &Path) -> Result<(), Problem> {
     }
     match (image.source(), &image.sha256) {
         (Some(source), None) if image.path.is_some() || image.checksums_url.is_none() => {
-            let problem =
-                plan.problem_with(key, format!("the base image `{source}` has no checksum"));
+            let problem = plan.problem_with(
+                key,
+                format!("the base image `{}` has no checksum", shown(source)),
+            );
             Err(problem.help("set `local.image.sha256`"))
         }
         (_, Some(sum)) if sum.len() != 64 || hex::decode(sum).is_err() => {
@@ -192,16 +195,17 @@ fn convert_image(
         Program::new("convert the base image", "qemu-img", args).run()?;
     }
     grow(plan, disk)?;
-    let source = crate::components::shown(source);
+    let source = shown(source);
     Ok(BaseUsed::CloudImage { source, sha256 })
 }
 
 fn listed_checksum(list: &Path, list_url: &str, image_url: &str) -> Result<String> {
-    let name = image_url.rsplit('/').next().unwrap_or_default();
+    let address = image_url.split('?').next().unwrap_or_default();
+    let name = address.rsplit('/').next().unwrap_or_default();
     let text = fs_err::read_to_string(list)?;
     let mut entries = text.lines().filter_map(|line| line.split_once(' '));
     let found = entries.find(|(_, listed)| listed.trim_start_matches([' ', '*']) == name);
-    let missing = || anyhow::anyhow!("`{list_url}` does not list `{name}`");
+    let missing = || anyhow::anyhow!("`{}` does not list `{name}`", shown(list_url));
     Ok(found.ok_or_else(missing)?.0.to_lowercase())
 }
 

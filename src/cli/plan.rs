@@ -63,11 +63,16 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         crate::plan::components::report_warnings(matrix.workspace, [&plan])?;
         let version = args.versions.read(matrix)?.find(&plan)?;
         let version = version.as_ref().map(ImageVersion::as_str);
+        let (fingerprint, layers) = (plan.fingerprint()?, layers::forecast(&plan, version)?);
+        let image = &mut plan.settings.local.image;
+        for url in image.url.iter_mut().chain(&mut image.checksums_url) {
+            *url = crate::components::shown(url);
+        }
         let view = View {
             target: &target.name,
-            fingerprint: plan.fingerprint()?,
+            fingerprint,
             image_version: version,
-            layers: layers::forecast(&plan, version)?,
+            layers,
             plan: &plan,
             origins: &plan.origins,
         };

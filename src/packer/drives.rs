@@ -1,4 +1,4 @@
-//! The archives that a QEMU guest reads as drives. Over SSH an emulated guest takes 4 MB a second.
+//! The archives that a QEMU guest reads as drives. An emulated guest is slow to decrypt an upload.
 
 use crate::host::digest;
 use anyhow::Result;

@@ -121,6 +121,16 @@ fn a_cloud_image_needs_its_checksum() {
 }
 
 #[test]
+fn the_token_of_a_cloud_image_is_not_shown() {
+    let project = Project::extending("[[set]]\nlocal.image.url = 'https://a.test/b?sig=hunter22'");
+    let plan = |flags| project.vhd(&format!("plan debian-12-gen2 {flags}"));
+    for outcome in [plan(""), plan("--format json")] {
+        let shown = outcome.succeeds().stdout;
+        assert!(shown.contains("a.test/b?***") && !shown.contains("hunter22"));
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn every_missing_program_is_named_at_once_with_its_command() {
     let project = Project::empty().env("PATH", "/nowhere");
