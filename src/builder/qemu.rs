@@ -24,7 +24,7 @@ const EMULATED_AMD64: &str =
 const EMULATED_ARM64: &str = "max,pauth-impdef=on";
 /// A reboot must discard each translation of the boot before, and with the default 1 GiB of them
 /// that takes a minute or two.
-const EMULATOR: &str = "tcg,tb-size=192";
+const FEW_TRANSLATIONS: &str = "tcg,tb-size=192";
 /// With random addresses QEMU translates the same libraries again for each process, which then
 /// takes three times as long to start. systemd 252 and later read this; nothing reaches the disk.
 const FIXED_ADDRESSES: &str =
@@ -97,16 +97,17 @@ pub fn machine(target: &Target, folder: &Path) -> Result<Vec<[String; 2]>> {
         Arch::Amd64 => ("q35", EMULATED_AMD64),
         Arch::Arm64 => ("virt", EMULATED_ARM64),
     };
-    let (accelerator, processor) = match accelerator.as_str() {
-        "tcg" => (EMULATOR, emulated),
-        native => (native, "host"),
+    let processor = if accelerator == "tcg" {
+        emulated
+    } else {
+        "host"
     };
     let processors = std::thread::available_parallelism()?
         .get()
         .min(MOST_PROCESSORS);
     let mut options = vec![
         ("-machine", board.to_owned()),
-        ("-accel", accelerator.to_owned()),
+        ("-accel", accelerator),
         ("-cpu", processor.to_owned()),
         ("-smp", processors.to_string()),
         ("-vga", "none".to_owned()),
@@ -144,10 +145,10 @@ pub(super) fn build(invocation: &Invocation<'_>, base: &BaseUsed, fetcher: &Fetc
     if !uses_cloud_init {
         login.write_generator(folder)?;
     }
-    let accelerator = accelerator(target.arch);
     let mut options = machine(target, folder)?;
-    // Not for `vhd test`, which must see the image as a node would.
-    if accelerator == "tcg" {
+    // Not for `vhd test`, which must see the image as a node would, and then needs more translations.
+    if let Some([_, emulator]) = options.iter_mut().find(|pair| **pair == ["-accel", "tcg"]) {
+        *emulator = FEW_TRANSLATIONS.to_owned();
         options.push(["-smbios", FIXED_ADDRESSES].map(str::to_owned));
     }
     let (listener, gateway_port) = listen()?;
@@ -164,7 +165,7 @@ pub(super) fn build(invocation: &Invocation<'_>, base: &BaseUsed, fetcher: &Fetc
             login.private_key().display().to_string(),
         ),
         ("qemu_binary", binary(target.arch).to_owned()),
-        ("accelerator", accelerator),
+        ("accelerator", accelerator(target.arch)),
         ("qemu_args", serde_json::to_string(&options)?),
     ];
     let run = || invocation.run(&variables, |packer| packer);
