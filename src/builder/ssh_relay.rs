@@ -72,13 +72,13 @@ fn first_readable<'a>(streams: impl Iterator<Item = &'a TcpStream>) -> Result<Op
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::server::listen;
     use std::io::Write;
 
     fn connect_through_relay() -> (Server, TcpStream, TcpListener) {
-        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let (front, guest) = (bind(), bind());
-        let client = TcpStream::connect(front.local_addr().unwrap()).unwrap();
-        let relay = start(front, guest.local_addr().unwrap().port()).unwrap();
+        let ((front, port), (guest, guest_port)) = (listen().unwrap(), listen().unwrap());
+        let client = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+        let relay = start(front, guest_port).unwrap();
         (relay, client, guest)
     }
 
