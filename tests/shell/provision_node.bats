@@ -21,6 +21,12 @@ node_files() {
     HEALTH_URL=none provision
 }
 
+@test "a kubelet that answers but has not accepted the machine is no success, whatever its forerunner did" {
+    stand_in sleep true
+    provision
+    KUBELET_STALLS=yes run -34 provision
+}
+
 @test "swap is turned off unless kubelet may run with it" {
     stand_in sleep true
     provision

@@ -8,6 +8,8 @@ source "${BASH_SOURCE[0]%/*}/kubelet.sh"
 API_SERVER_TRIES=30
 CERTIFICATE_TRIES=600
 HEALTH_TRIES=240
+# kubelet opens this last, when it has accepted the machine's resources and made its cgroups.
+DEVICE_SOCKET=$KUBELET_DIR/device-plugins/kubelet.sock
 
 nodePrep() {
     local server
@@ -84,14 +86,15 @@ health_url() {
 }
 
 # kubelet gets its certificate, and even answers, before it has checked all of the machine. So one
-# process must be healthy three times running.
+# process must get as far as its socket, and be healthy three times running.
 await_healthy_kubelet() {
     local url try process last='' streak=0 processes=0
     url=$(health_url)
     for ((try = 0; try < HEALTH_TRIES && processes < 4; try++)); do
         process=$(systemctl show --value --property MainPID kubelet)
         [[ $process == "$last" || $process == 0 ]] || last=$process streak=0 processes=$((processes + 1))
-        if [[ $process != 0 ]] && { [[ -z $url ]] || curl --silent --fail --max-time 10 --noproxy '*' --output /dev/null "$url"; }; then
+        if [[ $process != 0 && -e $DEVICE_SOCKET ]] &&
+            { [[ -z $url ]] || curl --silent --fail --max-time 10 --noproxy '*' --output /dev/null "$url"; }; then
             ((++streak < 3)) || return 0
         else
             streak=0
@@ -111,7 +114,7 @@ fail_with_kubelets_log() {
 start_kubelet() {
     : >"$STATE/kubelet-replaced"
     retire_kubelet
-    rm -f "$KUBELET_DIR/kubeconfig" "$KUBELET_DIR"/pki/kubelet*
+    rm -f "$KUBELET_DIR/kubeconfig" "$KUBELET_DIR"/pki/kubelet* "$DEVICE_SOCKET"
     write_kubelet_environment KUBELET_FLAGS
     systemctl --no-reload enable containerd kubelet || fail "$ERR_SERVICE_START_FAILED" "cannot enable kubelet"
     systemctl start containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
