@@ -39,16 +39,32 @@ release_of_powershell() {
     rm "$2/archive"
 }
 
+# tarball OWNER NAME PLATFORM VERSION FOLDER: a release on GitHub, named as GoReleaser names them.
+tarball() {
+    local release=https://github.com/$1/$2/releases/download/v$4/$2_$4
+    download "${release}_$3.tar.gz" "${release}_checksums.txt" "$5/archive"
+    tar --extract --gzip --file "$5/archive" --directory "$5/bin" "$2"
+    rm "$5/archive"
+}
+
 release_of_syft() {
-    local release=https://github.com/anchore/syft/releases/download/v$1/syft_$1
-    download "${release}_linux_amd64.tar.gz" "${release}_checksums.txt" "$2/archive"
-    tar --extract --gzip --file "$2/archive" --directory "$2/bin" syft
-    rm "$2/archive"
+    tarball anchore syft linux_amd64 "$@"
+}
+
+release_of_grype() {
+    tarball anchore grype linux_amd64 "$@"
+}
+
+release_of_trivy() {
+    tarball aquasecurity trivy Linux-64bit "$@"
 }
 
 release_of_actionlint() {
-    local release=https://github.com/rhysd/actionlint/releases/download/v$1/actionlint_$1
-    download "${release}_linux_amd64.tar.gz" "${release}_checksums.txt" "$2/archive"
-    tar --extract --gzip --file "$2/archive" --directory "$2/bin" actionlint
-    rm "$2/archive"
+    tarball rhysd actionlint linux_amd64 "$@"
+}
+
+release_of_cosign() {
+    local release=https://github.com/sigstore/cosign/releases/download/v$1
+    download "$release/cosign-linux-amd64" "$release/cosign_checksums.txt" "$2/bin/cosign"
+    chmod +x "$2/bin/cosign"
 }

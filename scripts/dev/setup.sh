@@ -9,6 +9,9 @@ readonly KUBERNETES=1.34.3
 readonly SMALL_IMAGES=(pause kube-{apiserver,controller-manager,scheduler,proxy}"@v$KUBERNETES" coredns@v1.12.1 etcd)
 readonly POWERSHELL=7.6.6
 readonly SYFT=1.44.0
+readonly GRYPE=0.110.0
+readonly TRIVY=0.70.0
+readonly COSIGN=3.0.4
 # Later ones need Node.js 22.
 readonly AZURITE=3.35.0
 readonly AZURE_CLI=2.91.0
@@ -137,6 +140,9 @@ set_up_for_tests() {
     once "packer-$CURRENT_PACKER" program packer "$CURRENT_PACKER"
     once "powershell-$POWERSHELL" program powershell "$POWERSHELL"
     once "syft-$SYFT" program syft "$SYFT"
+    once "grype-$GRYPE" program grype "$GRYPE"
+    once "trivy-$TRIVY" program trivy "$TRIVY"
+    once "cosign-$COSIGN" program cosign "$COSIGN"
     once "actionlint-$ACTIONLINT" program actionlint "$ACTIONLINT"
     once "azurite-$AZURITE" npm install --silent "azurite@$AZURITE" --prefix
     once "$python" python_programs
@@ -146,6 +152,7 @@ set_up_for_tests() {
     export VHD_TEST_SPNEGO=$TOOLS/pyspnego-$PYSPNEGO
     PATH+=:$TOOLS/powershell-$POWERSHELL/bin:$TOOLS/syft-$SYFT/bin:$TOOLS/$python/bin
     PATH+=:$TOOLS/azurite-$AZURITE/node_modules/.bin:$TOOLS/actionlint-$ACTIONLINT/bin
+    PATH+=:$TOOLS/grype-$GRYPE/bin:$TOOLS/trivy-$TRIVY/bin:$TOOLS/cosign-$COSIGN/bin
     export VHD_TEST_CURRENT_PACKER=$TOOLS/packer-$CURRENT_PACKER/bin/packer
     export CHECKPOINT_DISABLE=1 AZURE_CORE_COLLECT_TELEMETRY=no SYFT_CHECK_FOR_APP_UPDATE=false
     export POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off

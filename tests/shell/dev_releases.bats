@@ -37,6 +37,17 @@ publish_kubernetes() {
     [ "$(tools/bin/kube-apiserver)" = kube-apiserver ]
 }
 
+@test "a scanner is unpacked from its tarball, and cosign needs no unpacking" {
+    printf '#!/bin/sh\necho ran\n' | tee trivy >site/cosign-linux-amd64
+    chmod +x trivy
+    tar -czf site/trivy_0.70.0_Linux-64bit.tar.gz trivy
+    sha256sum site/*.gz >site/trivy_0.70.0_checksums.txt
+    sha256sum site/cosign-* >site/cosign_checksums.txt
+    release_of_trivy 0.70.0 tools
+    release_of_cosign 3.0.4 tools
+    [ "$(tools/bin/trivy)$(tools/bin/cosign)" = ranran ]
+}
+
 @test "a list of checksums may be UTF-16" {
     echo shell >pwsh
     tar -czf site/powershell-7.0.0-linux-x64.tar.gz pwsh
