@@ -3,7 +3,9 @@
 pub mod debug;
 mod generate;
 mod inputs;
+pub mod keep;
 mod leftovers;
+mod likeness;
 mod output;
 pub mod pis;
 pub mod rendering;
@@ -68,7 +70,8 @@ impl Task for Job {
         cancel::check()?;
         let (name, folder) = (&self.plan.target.name, self.folder.display());
         match output::existing(self, options, || inputs::unplanned(self, options))? {
-            Existing::Same(artifact) => {
+            Existing::Same(mut artifact) => {
+                likeness::judge(self, options, &self.folder, &mut artifact.record)?;
                 let doubt = match inputs::has_unseen_downloads(&self.plan) {
                     true => ", unless a download has changed that `vhd lock` has not pinned",
                     false => "",

@@ -170,6 +170,7 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         base: made.base,
         candidate: made.candidate,
         pis: plan.pis.clone(),
+        like: None,
         tools: made.tools,
         files: inputs.files.iter().map(mapped).collect(),
         components: inputs.components.iter().map(used).collect(),
@@ -188,6 +189,7 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         (record.base, record.files) = (parent.base, parent.files);
         (record.components, record.apt_snapshot) = (parent.components, parent.apt_snapshot);
     }
+    super::likeness::judge(job, work.options, work.result, &mut record)?;
     files::write_atomically(
         &work.result.join(record::FILE_NAME),
         serde_json::to_string_pretty(&record)? + "\n",

@@ -79,8 +79,8 @@ impl PlanArgs {
         let host_env = names.filter_map(|name| Some((name.clone(), host::variable(&name)?)));
         Ok(Options {
             host_env: host_env.collect(),
-            bake: false,
             local: Given::parse_all(&self.local, host::variable("VHD_LOCAL").as_deref())?,
+            ..Options::default()
         })
     }
 }

@@ -1,4 +1,5 @@
 use super::arguments::{Output, PlanArgs, VersionArgs, builder_flag};
+use super::like::{self, LikeArgs};
 use crate::azure::site::SiteArgs;
 use crate::build::pis::{Bake, Parent};
 use crate::build::{self, Task};
@@ -8,7 +9,7 @@ use crate::host::cancel;
 use crate::host::parallel::side_by_side;
 use crate::image::artifact::Artifact;
 use crate::node::config::NodeConfig;
-use crate::plan::{Capabilities, Plan, components};
+use crate::plan::{Capabilities, Plan, components, pins};
 use crate::report;
 use crate::triage::Signatures;
 use anyhow::{Context, Result, bail};
@@ -20,7 +21,7 @@ use std::path::{Path, PathBuf};
 #[command(after_help = "Example:\n  vhd build debian-12-gen2 --image-version today")]
 pub struct Args {
     /// Names, SKUs, groups or globs
-    #[arg(value_name = "SELECTOR", required = true)]
+    #[arg(value_name = "SELECTOR", required_unless_present = "like")]
     selectors: Vec<String>,
 
     #[command(flatten)]
@@ -50,7 +51,7 @@ pub struct Args {
     #[arg(long)]
     offline: bool,
 
-    /// Start without the checks of `vhd doctor --builder`, if one of them is wrong
+    /// Start without the checks of `vhd doctor --builder` and of pinned packages, if one of them is wrong
     #[arg(long)]
     no_preflight: bool,
 
@@ -59,12 +60,15 @@ pub struct Args {
     pis: Option<PathBuf>,
 
     /// Pre-provision this image instead of building one: its output folder or VHD
-    #[arg(long, value_name = "IMAGE", requires = "pis")]
+    #[arg(long, value_name = "IMAGE", requires = "pis", conflicts_with = "like")]
     from: Option<PathBuf>,
 
-    /// Fail if `vhdbuilder/vhd.lock` lacks a download or is stale
+    /// Fail if `vhdbuilder/vhd.lock` lacks a download or is stale, and say what it leaves open
     #[arg(long)]
     locked: bool,
+
+    #[command(flatten)]
+    like: LikeArgs,
 
     #[command(flatten)]
     plan: PlanArgs,
@@ -84,16 +88,19 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             overwrite: args.overwrite,
             use_layers: !args.no_cache,
             offline: args.offline,
+            locked: args.locked,
             preflight: !args.no_preflight,
             site: args.site.clone(),
             signatures: Signatures::load(matrix.workspace)?,
             root,
         };
-        let (versions, plan_options) = (args.versions.read(matrix)?, args.plan.options()?);
+        let versions = args.versions.read(matrix)?;
+        let mut plan_options = args.like.apply(args.plan.options()?)?;
+        plan_options.skips_pin_check = args.no_preflight;
         let config = args.pis.as_deref().map(NodeConfig::read).transpose()?;
         let from = args.from.as_deref().map(Artifact::find).transpose()?;
         let (mut plans, mut tasks) = (Vec::new(), Vec::<Box<dyn Task>>::new());
-        for row in matrix.select(&args.selectors)? {
+        for row in matrix.select(&like::selectors(&args.selectors, &plan_options))? {
             let plan_for = |builder| Plan::new(matrix, &row.target, builder, &plan_options);
             let plan = args.builder.map_or_else(|| fastest(plan_for), plan_for)?;
             let job = || build::job(plan.clone(), versions.require(&plan)?, &options).map(Box::new);
@@ -110,6 +117,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             plans.push(plan);
         }
         components::report_warnings(matrix.workspace, &plans)?;
+        pins::review(&plans, &plan_options.let_go)?;
         if args.locked {
             components::locked::require(matrix, &plans)?;
         }
@@ -124,6 +132,10 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             task.run(&options)
                 .with_context(|| task.job().plan.target.name.clone())
         });
+        results
+            .iter()
+            .flatten()
+            .for_each(|image| like::tell(&image.record));
         super::build_summary::tell_pipeline(&results)?;
         print(results, &args.output)
     })

@@ -24,6 +24,15 @@ fn page(record: &Record) -> String {
     for warning in &record.trace.warnings {
         page += &format!("**Warning:** {}\n\n", markdown::text(warning));
     }
+    if let Some((sentence, rows)) = super::like::summary(record) {
+        page += &format!(
+            "**Like an earlier build:** {}.\n\n",
+            markdown::text(&sentence)
+        );
+        if !rows.is_empty() {
+            page += &(markdown::table(&super::like::COLUMNS, rows) + "\n");
+        }
+    }
     let steps = record.trace.steps.iter().map(|step| {
         let seconds = if step.cached {
             "cached".to_owned()

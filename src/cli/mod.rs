@@ -16,6 +16,7 @@ mod init;
 mod init_files;
 mod init_pipelines;
 mod init_source;
+mod like;
 mod lint;
 mod lock;
 mod matrix;

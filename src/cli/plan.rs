@@ -1,8 +1,10 @@
 use super::arguments::{Output, PlanArgs, VersionArgs, builder_flag};
+use super::like::LikeArgs;
 use crate::builder::local::layers::{self, Forecast};
 use crate::builder::{self, local::fastest};
 use crate::image::version::ImageVersion;
 use crate::plan::declared::Declared;
+use crate::plan::pins;
 use crate::plan::steps::{Action, Step};
 use crate::plan::{Capabilities, Plan};
 use crate::report::{self, Origin};
@@ -27,6 +29,9 @@ pub struct Args {
     versions: VersionArgs,
 
     #[command(flatten)]
+    like: LikeArgs,
+
+    #[command(flatten)]
     plan: PlanArgs,
 
     #[command(flatten)]
@@ -47,7 +52,7 @@ struct View<'a> {
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix_of(directory, &args.plan.release, |matrix| {
         let target = &matrix.select_one(&args.target)?.target;
-        let options = args.plan.options()?;
+        let options = args.like.apply(args.plan.options()?)?;
         let plan_for = |builder| Plan::new(matrix, target, builder, &options);
         let plan = args.builder.map_or_else(|| fastest(plan_for), plan_for)?;
         let plan = match builder::require_suitable(&plan) {
@@ -55,6 +60,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             Err(_) => plan_for(matrix.release_builder)?,
             Ok(()) => plan,
         };
+        pins::review([&plan], &options.let_go)?;
         if let Some(refusal) = plan.refusal {
             return Err(refusal.into());
         }

@@ -1,6 +1,8 @@
 use super::arguments::{Output, PlanArgs, VersionArgs, builder_flag};
+use super::like::LikeArgs;
 use crate::build::rendering;
 use crate::builder;
+use crate::plan::pins;
 use crate::plan::{Capabilities, Plan};
 use crate::report;
 use anyhow::Result;
@@ -29,6 +31,9 @@ pub struct Args {
     out: PathBuf,
 
     #[command(flatten)]
+    like: LikeArgs,
+
+    #[command(flatten)]
     plan: PlanArgs,
 
     #[command(flatten)]
@@ -37,7 +42,8 @@ pub struct Args {
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix_of(directory, &args.plan.release, |matrix| {
-        let (versions, options) = (args.versions.read(matrix)?, args.plan.options()?);
+        let versions = args.versions.read(matrix)?;
+        let options = args.like.apply(args.plan.options()?)?;
         let mut jobs = Vec::new();
         for row in matrix.select(&args.selectors)? {
             let plan = Plan::new(matrix, &row.target, args.builder, &options)?;
@@ -56,6 +62,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
                 }
             }
         }
+        pins::review(jobs.iter().map(|(_, plan, _)| plan), &options.let_go)?;
         let mut rendered = Vec::new();
         for (version, plan, folder) in &jobs {
             rendering::write(plan, version, &matrix.workspace.root, folder)?;

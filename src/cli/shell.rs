@@ -1,4 +1,5 @@
 use super::arguments::{PlanArgs, builder_flag};
+use super::like::LikeArgs;
 use crate::build::FailedBuild;
 use crate::build::debug::Request;
 use crate::builder::local::guest::Guest;
@@ -38,6 +39,9 @@ pub struct Args {
     builder: Option<&'static Capabilities>,
 
     #[command(flatten)]
+    like: LikeArgs,
+
+    #[command(flatten)]
     plan: PlanArgs,
 
     /// Run this instead of a shell; exit with 1 if it fails
@@ -70,7 +74,8 @@ impl Args {
             return without_step(Problem::new("that build did not fail in a step").into());
         };
         let builder = builder::named(&point.builder)?.capabilities();
-        let plan = match Plan::new(matrix, &failed.target, builder, &self.plan.options()?) {
+        let options = self.like.apply(self.plan.options()?)?;
+        let plan = match Plan::new(matrix, &failed.target, builder, &options) {
             Ok(plan) => plan,
             Err(why) => return without_step(why),
         };

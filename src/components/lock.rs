@@ -1,5 +1,6 @@
 //! `vhd.lock`: what each download was when it was reviewed.
 
+use super::system::System;
 use super::{Component, shown};
 use crate::report::{Problem, Source};
 use crate::workspace::Workspace;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 
 pub const LOCK: &str = "vhdbuilder/vhd.lock";
 const FORMAT: i64 = 1;
+/// Written only for a lock that pins OS packages, so that earlier releases can read any other.
+const FORMAT_WITH_SYSTEMS: i64 = 2;
 const HEADING: &str = "# Written by `vhd lock`. Commit it, and do not edit it.\n";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -33,6 +36,8 @@ pub struct Lock {
         skip_serializing_if = "BTreeSet::is_empty"
     )]
     pub downloads: BTreeSet<Download>,
+    #[serde(default, rename = "system", skip_serializing_if = "Vec::is_empty")]
+    pub systems: Vec<System>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -98,7 +103,7 @@ impl Lock {
 
     fn parse(source: &Arc<Source>) -> Result<Self, Problem> {
         let help = "restore it, or delete it and run `vhd lock`";
-        has_format(source, FORMAT).map_err(|problem| {
+        has_format(source, FORMAT_WITH_SYSTEMS).map_err(|problem| {
             if problem.help.is_empty() {
                 problem.help(help)
             } else {
@@ -110,10 +115,13 @@ impl Lock {
 
     pub fn text(&self) -> Result<String> {
         let lock = Self {
-            format: FORMAT,
+            format: match self.systems.is_empty() {
+                true => FORMAT,
+                false => FORMAT_WITH_SYSTEMS,
+            },
             ..self.clone()
         };
-        Ok(format!("{HEADING}{}", toml::to_string(&lock)?))
+        Ok(format!("{HEADING}{}", toml::to_string_pretty(&lock)?))
     }
 
     pub fn sha256_of(&self, component: &Component) -> Option<&str> {

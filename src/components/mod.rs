@@ -8,6 +8,7 @@ pub mod lock;
 pub mod placeholders;
 mod reference;
 mod resolve;
+pub mod system;
 
 pub use catalog::{Catalog, malformed};
 pub use reference::Reference;

@@ -28,7 +28,7 @@ impl Fetcher {
             .iter()
             .filter(|c| c.download().is_some())
             .collect();
-        let fetched = each(&wanted, |component, url| {
+        let fetched = each(&wanted, plan.pins.is_some(), |component, url| {
             let expected = component.sha256.as_deref();
             if !component.is_in_registry() {
                 let blob = self.download(url, expected, progress)?;
@@ -49,7 +49,7 @@ impl Fetcher {
 
     /// What each source gives now. Of an image, only the manifest is fetched.
     pub fn inspect(&self, components: &[&Component], progress: &Progress) -> Result<Vec<Fetched>> {
-        each(components, |component, url| {
+        each(components, false, |component, url| {
             let expected = component.sha256.as_deref();
             let blob = match component.is_in_registry() {
                 true => Pull::new(self, url, progress)?.top(expected)?,
@@ -61,14 +61,15 @@ impl Fetcher {
     }
 }
 
-/// In the order of `components`. After a failure no more are started.
+/// In the order of `components`. After a failure no more are started, unless the error `lists_all`.
 fn each(
     components: &[&Component],
+    lists_all: bool,
     fetch: impl Fn(&Component, &str) -> Result<(String, u64)> + Sync,
 ) -> Result<Vec<Fetched>> {
     let has_failed = AtomicBool::new(false);
     let results = side_by_side(components, AT_A_TIME, |component| {
-        if has_failed.load(Ordering::Relaxed) {
+        if has_failed.load(Ordering::Relaxed) && !lists_all {
             return None;
         }
         let result = fetch(component, component.download().unwrap_or_default());
@@ -76,5 +77,15 @@ fn each(
         let fetched = result.map(|(sha256, size)| Fetched { sha256, size });
         Some(fetched.with_context(|| component.label()))
     });
+    let failures = results.iter().flatten().filter_map(|it| it.as_ref().err());
+    let failures = Vec::from_iter(failures.map(|error| format!("{error:#}")));
+    if lists_all && !failures.is_empty() {
+        crate::host::cancel::check()?;
+        anyhow::bail!(
+            "these cannot be had as they are pinned:\n  {}\nbuild from a folder that `vhd fetch --into` kept, \
+             or take what is there now with `--let-go`",
+            failures.join("\n  ")
+        );
+    }
     results.into_iter().flatten().collect()
 }

@@ -5,6 +5,7 @@ mod busy;
 mod components;
 mod gateway;
 pub mod http;
+mod kept;
 mod logins;
 pub mod probe;
 pub mod proxy;
@@ -12,6 +13,7 @@ mod registry;
 mod store;
 
 pub use gateway::Gateway;
+pub use kept::{Keeper, Kept};
 pub use store::Blob;
 
 use crate::components::shown;
@@ -35,13 +37,18 @@ pub struct Fetcher {
     client: Arc<Client>,
     store: Arc<Store>,
     network: Arc<Network>,
+    kept: Option<Arc<Kept>>,
+    keeper: Option<Keeper>,
     offline: bool,
 }
 
 impl Fetcher {
     /// If `offline`, all comes from the cache and no connection is made.
     pub fn new(network: &Network, offline: bool) -> Result<Self> {
+        let kept = network.kept_in.as_deref().map(Kept::open).transpose()?;
         Ok(Self {
+            kept: kept.map(Arc::new),
+            keeper: network.keep_in.clone().map(Keeper),
             client: Arc::new(Client::new(network)?),
             store: Arc::new(Store::at(host::cache_dir()?.join("downloads"))),
             network: Arc::new(network.clone()),
@@ -123,8 +130,13 @@ impl Fetcher {
 
     /// A damaged file is dropped, so that it is downloaded again.
     fn cached(&self, sha256: &str) -> Result<Option<Blob>> {
+        if let Some(kept) = &self.kept
+            && let Some(blob) = kept.blob(sha256)?
+        {
+            return self.used(blob).map(Some);
+        }
         match self.store.verified(sha256)? {
-            store::Found::Intact(blob) => Ok(Some(blob)),
+            store::Found::Intact(blob) => self.used(blob).map(Some),
             store::Found::Damaged if self.offline => {
                 bail!("the cached copy does not have its SHA-256, {sha256}, and was removed")
             }
@@ -157,7 +169,16 @@ impl Fetcher {
             }
             incoming.add(piece)
         })?;
-        incoming.keep(sha256)
+        self.used(incoming.keep(sha256)?)
+    }
+
+    fn used(&self, blob: Blob) -> Result<Blob> {
+        self.keeper.iter().try_for_each(|it| it.add(&blob))?;
+        Ok(blob)
+    }
+
+    fn note_answer(&self, url: &str, answer: &str) -> Result<()> {
+        self.keeper.iter().try_for_each(|it| it.note(url, answer))
     }
 }
 

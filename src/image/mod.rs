@@ -2,7 +2,9 @@
 
 pub mod artifact;
 pub mod bom;
+pub mod contents;
 pub mod disk;
+pub mod earlier;
 pub mod inventory;
 pub mod pis;
 pub mod qcow2;

@@ -1,5 +1,7 @@
 //! `build.json`: what went into an image, and what came out. Later releases only add keys.
 
+pub use crate::components::system::BaseUsed;
+
 use crate::host::{digest, files};
 use crate::report::Problem;
 use crate::workspace::azure_names::VersionId;
@@ -43,6 +45,9 @@ pub struct Record {
     /// Null unless the image is pre-provisioned.
     #[serde(default)]
     pub pis: Option<super::pis::Pis>,
+    /// Null unless it was built `--like` another.
+    #[serde(default)]
+    pub like: Option<Likeness>,
     /// Versions by program.
     pub tools: BTreeMap<String, String>,
     pub files: Vec<MappedFile>,
@@ -65,25 +70,19 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum BaseUsed {
-    Bootstrap {
-        suite: String,
-        made_at: DateTime<Utc>,
-    },
-    CloudImage {
-        source: String,
-        sha256: String,
-    },
-    Marketplace {
-        publisher: String,
-        offer: String,
-        sku: String,
-        version: String,
-    },
-    Gallery {
-        id: String,
-    },
+pub struct Likeness {
+    pub image_version: String,
+    pub fingerprint: String,
+    pub differences: Vec<Difference>,
+}
+
+/// A side is null if that build lacks the thing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Difference {
+    pub kind: String,
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
 }
 
 /// Where a build on Azure has put its image.

@@ -12,6 +12,7 @@ mod guest_paths;
 pub mod matrix;
 mod name_pattern;
 pub mod network;
+pub mod pins;
 pub mod provisioner;
 mod select;
 pub mod settings;
@@ -26,6 +27,7 @@ mod windows;
 pub use capabilities::Capabilities;
 
 use crate::host::digest;
+use crate::image::earlier::Earlier;
 use crate::report::{Origin, Problem};
 use crate::workspace::Workspace;
 use crate::workspace::condition::When;
@@ -39,6 +41,8 @@ use serde::Serialize;
 use settings::Settings;
 use stages::Stage;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 use steps::Step;
 
 /// Packer logs in to it on every builder. AgentBaker's scripts expect this name.
@@ -52,6 +56,12 @@ pub struct Options {
     /// Plan the steps that pre-provision an image, instead of those that build it.
     pub bake: bool,
     pub local: Vec<components::local::Given>,
+    /// The builds to repeat, each of another target.
+    pub like: Vec<Arc<Earlier>>,
+    pub let_go: pins::LetGo,
+    pub skips_pin_check: bool,
+    /// A folder to fill with all that the build downloads.
+    pub keep_in: Option<PathBuf>,
 }
 
 /// Everything that decides an image, but for its version and the values of secrets.
@@ -72,6 +82,8 @@ pub struct Plan {
     pub components: Vec<crate::components::Component>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pis: Option<crate::image::pis::Pis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pins: Option<pins::Pins>,
     pub provisioner: provisioner::Provisioner,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub declared: Vec<declared::Declared>,
@@ -116,6 +128,7 @@ impl Plan {
         checks::add_steps(&scope, &settings, &mut steps)?;
         let refusal = declared::refusal(&scope, &declared, &settings, &steps);
         let mut network = network::Network::of(matrix.workspace)?;
+        network.keep_in.clone_from(&options.keep_in);
         let urls = declared
             .iter()
             .filter_map(|one| one.what.details.get("url")?.as_str());
@@ -137,6 +150,7 @@ impl Plan {
             )?,
             custom_data: None,
             pis: None,
+            pins: None,
             components: Vec::new(),
             stages: stages::resolve(&matrix.stages, &steps),
             files,

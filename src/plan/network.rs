@@ -4,10 +4,11 @@ use crate::components::Reference;
 use crate::report::Problem;
 use crate::workspace::content::Reading;
 use crate::workspace::network::Kept;
-use crate::workspace::{Entry, Workspace};
+use crate::workspace::{Author, Entry, Workspace};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use url::Url;
 
 /// Where a local guest finds the gateway, on its own loopback.
@@ -33,6 +34,17 @@ pub struct Network {
     pub pinned_sources: BTreeMap<String, String>,
     #[serde(skip)]
     snapshots: BTreeMap<String, String>,
+    #[serde(skip)]
+    has_own_snapshots: bool,
+    /// A folder of `vhd fetch --into` that answers before the network does.
+    #[serde(skip)]
+    pub kept_in: Option<PathBuf>,
+    /// Such a folder, to fill.
+    #[serde(skip)]
+    pub keep_in: Option<PathBuf>,
+    /// A package is let go, and must not be taken from a snapshot or a kept folder.
+    #[serde(skip)]
+    pub(super) needs_today: bool,
 }
 
 impl Network {
@@ -66,6 +78,7 @@ impl Network {
             for (from, to) in &entry.snapshots {
                 let (from, to) = mirror(from, to).map_err(|p| p.at(&document.origin(to)))?;
                 network.snapshots.insert(from, to);
+                network.has_own_snapshots |= document.author != Author::Builtin;
             }
             if let Some(variable) = &entry.registry_logins {
                 network.registry_logins = Some(variable.0.clone());
@@ -122,6 +135,28 @@ impl Network {
         self.apt_snapshot = Some(snapshot.to_owned());
     }
 
+    /// The same, with no snapshot.
+    pub fn today(&self) -> Self {
+        Self {
+            apt_snapshot: None,
+            pinned_sources: BTreeMap::new(),
+            ..self.clone()
+        }
+    }
+
+    /// A workspace that maps sources of its own is taken to know which its targets have.
+    pub fn has_snapshot_of(&self, apt_sources: Option<&[String]>) -> bool {
+        let is_mapped = |source: &String| {
+            let mut starts = self.snapshots.keys();
+            starts.any(|start| format!("{source}/").starts_with(&format!("{start}/")))
+        };
+        match apt_sources {
+            Some([]) => false,
+            Some(sources) => self.has_own_snapshots || sources.iter().any(is_mapped),
+            None => !self.snapshots.is_empty(),
+        }
+    }
+
     fn replacements(&self) -> BTreeMap<&String, &String> {
         self.mirrors.iter().chain(&self.pinned_sources).collect()
     }
@@ -139,7 +174,18 @@ impl Network {
             .iter()
             .filter(|_| self.keep.contains(&Kept::Mirrors));
         let keeps_cas = self.keep.contains(&Kept::CaCertificates);
-        let lists: [(&str, String); 4] = [
+        let is_past = self.kept_in.is_some() || self.apt_snapshot.is_some();
+        let adds_today = self.needs_today && is_past;
+        let routes = [
+            ("via\n", self.kept_in.is_some() || self.keep_in.is_some()),
+            ("today\n", adds_today),
+            ("gateway\n", adds_today && has_gateway),
+        ];
+        let routes = routes.into_iter().filter(|(_, is_used)| *is_used);
+        let todays = self.mirrors.iter().filter(|_| adds_today);
+        let lists: [(&str, String); 6] = [
+            ("routes", routes.map(|(name, _)| name).collect()),
+            ("todays-mirrors.tsv", todays.filter_map(line).collect()),
             ("mirrors.tsv", needed.filter_map(line).collect()),
             ("kept-mirrors.tsv", kept.filter_map(line).collect()),
             (

@@ -31,6 +31,8 @@ pub struct Settings {
     pub platform: Platform,
     #[serde(skip)]
     pub refuses: BTreeMap<Kind, String>,
+    #[serde(skip)]
+    pub apt_sources: Option<Vec<String>>,
     pub env: BTreeMap<Variable, Text>,
     pub vars: BTreeMap<Variable, Text>,
     pub patch_level: Option<String>,
@@ -88,8 +90,10 @@ pub fn resolve(
         }
     }
     let mut settings: written::Settings = serde_json::from_value(merged)?;
-    // They belong to the plan's declarations.
-    origins.retain(|name, _| name != "kernel_arguments" && !name.starts_with("refuses."));
+    // They belong to the plan's declarations, or to the lock.
+    origins.retain(|name, _| {
+        !["kernel_arguments", "apt_sources"].contains(&&**name) && !name.starts_with("refuses.")
+    });
     let outputs = BTreeSet::from_iter(settings.outputs.take().unwrap_or(vec![DiskFormat::Vhd]));
     if let (true, Some(origin)) = (outputs.is_empty(), origins.get("outputs")) {
         let problem = Problem::new("a build needs at least one output").at(origin);
@@ -137,6 +141,7 @@ pub fn resolve(
         outputs,
         platform: settings.platform,
         refuses: settings.refuses,
+        apt_sources: settings.apt_sources,
         env: settings.env,
         vars: settings.vars,
         patch_level: settings.patch_level,

@@ -187,9 +187,10 @@ pub fn has_format(source: &Arc<Source>, known: i64) -> Result<bool, Problem> {
     let Versioned { format } =
         toml::from_str(&source.text).map_err(|error| explain(&error, source))?;
     match format {
-        Some(format) if *format != known => Err(Problem::new(format!(
-            "this `vhd` reads only format {known}"
-        ))
+        Some(format) if !(1..=known).contains(&*format) => Err(Problem::new(match known {
+            1 => "this `vhd` reads only format 1".to_owned(),
+            _ => format!("this `vhd` reads only format {known} and earlier ones"),
+        })
         .at(&source.at(format.span()))
         .help("upgrade `vhd`")),
         format => Ok(format.is_some()),

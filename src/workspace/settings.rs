@@ -35,6 +35,9 @@ pub struct Settings {
     /// Why the target cannot have declarations of a kind, such as `package`; `""` lifts this.
     #[schemars(with = "BTreeMap<String, String>")]
     pub refuses: BTreeMap<Kind, String>,
+    /// The addresses of the base's own apt sources, by which `vhd lock --apt-snapshot` knows whether
+    /// it has any effect. With `[]`, the target has no apt.
+    pub apt_sources: Option<Vec<String>>,
     /// Variables for every step.
     pub env: BTreeMap<Variable, Text>,
     /// Variables for only those steps that list them in `vars`. The values are name patterns.

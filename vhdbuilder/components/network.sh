@@ -11,6 +11,11 @@ shopt -s nullglob
 readonly NETWORK=$VHD_STAGING/network
 readonly APT_SETTINGS=/etc/apt/apt.conf.d/00vhd-snapshot
 readonly SOURCES=(/etc/apt/sources.lis[t] /etc/apt/sources.list.d/* /etc/apt/mirrors/* /etc/yum.repos.d/*)
+readonly TODAY=vhd-today-
+
+has_route() {
+    grep -qsx "$1" "$NETWORK/routes"
+}
 
 is_kept() {
     grep -qsx "$1" "$NETWORK/keep"
@@ -42,19 +47,54 @@ rewrite() {
         }' "$4" - <<<"$1"
 }
 
+# through ROUTE: has the gateway fetch each address itself, so that it sees what HTTPS or loopback would hide.
+through() {
+    sed -E "s#(https?)://([A-Za-z0-9.-]+)(:[0-9]+)?([/[:space:]]|$)#http://\\2:3128/vhd-$1/\\1/\\2\\3\\4#g"
+}
+
+# A login is for the source's own address, and must not be kept.
+has_login() {
+    grep -qE '^(username|sslclientcert) *=' <<<"$1" ||
+        grep -qFf <(sed -nE 's#^machine +(https?://)?([^ /]+).*#\2#p' /dev/null /etc/apt/auth.con[f] /etc/apt/auth.conf.d/*) <<<"$1"
+}
+
+# Prints TEXT with its addresses as this build is to use them.
+redirect() {
+    local text=$1
+    [[ ! -e $NETWORK/mirrors.tsv ]] || text=$(rewrite "$text" 1 2 "$NETWORK/mirrors.tsv")
+    if has_route via && ! has_login "$text"; then through via <<<"$text"; else echo "$text"; fi
+}
+
+undo_redirect() {
+    local text
+    text=$(sed -E 's#http://[^/]+:3128/vhd-via/(https?)/#\1://#g' <<<"$1")
+    if [[ -e $NETWORK/mirrors.tsv ]]; then rewrite "$text" 2 1 "$NETWORK/mirrors.tsv"; else echo "$text"; fi
+}
+
+# add_todays_source FILE TEXT: a package that is let go comes from a copy, which no snapshot or kept folder answers.
+add_todays_source() {
+    local text=$2 folder=${1%/*}
+    [[ $folder != /etc/apt/mirrors ]] || return 0
+    [[ $folder != /etc/apt ]] || folder=/etc/apt/sources.list.d
+    [[ ! -e $NETWORK/todays-mirrors.tsv ]] || text=$(rewrite "$text" 1 2 "$NETWORK/todays-mirrors.tsv")
+    ! has_route gateway || has_login "$text" || text=$(through today <<<"$text")
+    echo "$text" | sed "s/^\[/[$TODAY/" >"$folder/$TODAY${1##*/}"
+}
+
 # Each file's text before and after is kept, since two sources may share one mirror.
 point_sources_at_mirrors() {
     local file before after saved
-    [[ -e $NETWORK/mirrors.tsv ]] || return 0
+    [[ -e $NETWORK/mirrors.tsv || -e $NETWORK/routes ]] || return 0
     for file in "${SOURCES[@]}"; do
         saved=$NETWORK/sources$file
         before=$(<"$file")
-        [[ ! -e $saved.after || $before != "$(<"$saved.after")" ]] || continue
-        after=$(rewrite "$before" 1 2 "$NETWORK/mirrors.tsv")
+        [[ $file != */$TODAY* && (! -e $saved.after || $before != "$(<"$saved.after")") ]] || continue
+        [[ ! -e $saved.after ]] || before=$(undo_redirect "$before")
+        ! has_route today || add_todays_source "$file" "$before"
+        after=$(redirect "$before")
         [[ $after != "$before" ]] || continue
-        [[ ! -e $saved.after ]] || before=$(rewrite "$before" 2 1 "$NETWORK/mirrors.tsv")
         mkdir -p "${saved%/*}"
-        echo "$before" >"$saved.before"
+        if [[ -e $saved.after ]]; then echo "$before"; else cat "$file"; fi >"$saved.before"
         echo "$after" | tee "$saved.after" >"$file"
     done
 }
@@ -63,10 +103,14 @@ restore_sources() {
     local file saved text
     for file in "${SOURCES[@]}"; do
         saved=$NETWORK/sources$file
+        [[ $file != */$TODAY* ]] || rm "$file"
         [[ -e $saved.after ]] || continue
-        text=$(<"$saved.before")
-        [[ $(<"$file") == "$(<"$saved.after")" ]] || text=$(rewrite "$(<"$file")" 2 1 "$NETWORK/mirrors.tsv")
-        echo "$text" >"$file"
+        if [[ $(<"$file") == "$(<"$saved.after")" ]]; then
+            cat "$saved.before" >"$file"
+        else
+            text=$(undo_redirect "$(<"$file")")
+            echo "$text" >"$file"
+        fi
     done
 }
 
@@ -93,6 +137,7 @@ restore() {
     restore_sources
     if [[ -e $NETWORK/kept-mirrors.tsv ]]; then
         for file in "${SOURCES[@]}"; do
+            [[ -e $file ]] || continue
             text=$(rewrite "$(<"$file")" 1 2 "$NETWORK/kept-mirrors.tsv")
             echo "$text" >"$file"
         done
@@ -107,7 +152,7 @@ restore() {
 case ${1:-$NETWORK_ACTION} in
 set-up) set_up ;;
 sources) point_sources_at_mirrors ;;
-url) if [[ -e $NETWORK/mirrors.tsv ]]; then rewrite "$2" 1 2 "$NETWORK/mirrors.tsv"; else echo "$2"; fi ;;
+url) redirect "$2" ;;
 restore) restore ;;
 *) exit 2 ;;
 esac

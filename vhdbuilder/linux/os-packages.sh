@@ -4,6 +4,7 @@ set -euo pipefail
 # shellcheck source=vhdbuilder/linux/os/debian.sh
 source "$VHD_STAGING/lib/os.sh"
 
+[[ ! -d $VHD_STAGING/pins ]] || bash "$VHD_STAGING/pins/pins.sh" check
 kernels_before=$(echo /boot/vmlinuz-*)
 packages_upgrade
 os_install_packages

@@ -7,6 +7,7 @@ use crate::fetch::Fetcher;
 use crate::host::{digest, sparse};
 use crate::packer::journal::Journal;
 use crate::plan::Plan;
+use crate::plan::pins::Pins;
 use crate::report::Problem;
 use crate::workspace::node::CustomData;
 use anyhow::Result;
@@ -17,7 +18,11 @@ use std::path::Path;
 /// For a base that no checksum pins.
 const LIFETIME: TimeDelta = TimeDelta::days(7);
 
-pub fn inputs(plan: &Plan) -> Result<BTreeMap<String, String>> {
+const PINS: &str = "pinned packages";
+
+type Inputs = BTreeMap<String, String>;
+
+pub fn inputs(plan: &Plan) -> Result<Inputs> {
     let local = &plan.settings.local;
     let recipe = match local.image.source() {
         Some(_) => digest::of_value(&local.image)?,
@@ -32,7 +37,37 @@ pub fn inputs(plan: &Plan) -> Result<BTreeMap<String, String>> {
     if let (None, Some(snapshot)) = (local.image.source(), &plan.network.apt_snapshot) {
         inputs.insert("apt snapshot".to_owned(), snapshot.clone());
     }
+    if let (None, Some(pins)) = (local.image.source(), pins_of_base(plan)) {
+        inputs.insert(PINS.to_owned(), digest::of_value(pins)?);
+    }
+    // Only a base that is made now shows what it downloads.
+    if let Some(folder) = &plan.network.keep_in {
+        inputs.insert("kept folder".to_owned(), digest::of_value(folder)?);
+    }
     Ok(inputs)
+}
+
+fn pins_of_base(plan: &Plan) -> Option<&Pins> {
+    plan.pins.as_ref().filter(|pins| pins.base.is_some())
+}
+
+/// Copies the very base that is pinned, if the cache still has it.
+fn copy_pinned(plan: &Plan, inputs: &Inputs, disk: &Path) -> Result<Option<Layer>> {
+    let Some(wanted) = pins_of_base(plan).and_then(|pins| pins.base.as_ref()) else {
+        return Ok(None);
+    };
+    let unpinned = |inputs: &Inputs| {
+        let mut inputs = inputs.clone();
+        inputs.remove(PINS);
+        inputs
+    };
+    let store = Store::open()?;
+    let mut layers = store.list().into_iter().map(|listed| listed.layer);
+    let same = layers.find(|it| it.base == *wanted && unpinned(&it.inputs) == unpinned(inputs));
+    match same.and_then(|layer| store.find(&layer.key)) {
+        Some(held) if held.copy_to(disk)? => Ok(Some(held.layer)),
+        _ => Ok(None),
+    }
 }
 
 /// Such a base is put together by its initramfs, and lets a login in only at its first boot.
@@ -73,7 +108,13 @@ pub fn make(plan: &Plan, root: &Path, fetcher: &Fetcher, journal: &Journal) -> R
     Store::open()?.add(|disk| {
         let base = match image.source() {
             Some(source) => cloud_image::convert(plan, source, root, fetcher, journal, disk)?,
-            None => bootstrap::make(plan, fetcher, journal, disk)?,
+            None => match copy_pinned(plan, &inputs, disk)? {
+                Some(same) => {
+                    *journal.trace() = same.trace;
+                    same.base
+                }
+                None => bootstrap::make(plan, fetcher, journal, disk)?,
+            },
         };
         let is_pinned = image.source().is_some() && image.sha256.is_some();
         let layer = Layer {

@@ -38,6 +38,9 @@ pub fn make(plan: &Plan, fetcher: &Fetcher, journal: &Journal, disk: &Path) -> R
     }
     fs_err::write(work.path().join("setup"), setup.unwrap_or_default())?;
     fs_err::write(work.path().join("sources.list"), recipe.sources.join("\n"))?;
+    if plan.pins.as_ref().is_some_and(|pins| pins.base.is_some()) {
+        write_pins(plan, &work)?;
+    }
     let (listener, port) = server::listen()?;
     let proxy = format!("http://127.0.0.1:{port}");
     let (size, packages) = (plan.settings.disk_gb.to_string(), recipe.packages.join(","));
@@ -65,6 +68,10 @@ pub fn make(plan: &Plan, fetcher: &Fetcher, journal: &Journal, disk: &Path) -> R
         .env("http_proxy", &proxy)
         .env("https_proxy", &proxy)
         .env("no_proxy", "")
+        .env(
+            "SNAPSHOT",
+            plan.network.apt_snapshot.as_deref().unwrap_or_default(),
+        )
         .grace(std::time::Duration::from_secs(60));
     super::gateway::serve(listener, fetcher, journal, || {
         let mut said = Vec::new();
@@ -85,4 +92,16 @@ pub fn make(plan: &Plan, fetcher: &Fetcher, journal: &Journal, disk: &Path) -> R
         suite,
         made_at: Utc::now(),
     })
+}
+
+/// The same files that the guest gets.
+fn write_pins(plan: &Plan, work: &Staging) -> Result<()> {
+    for file in &plan.files {
+        let name = Path::new(&file.to).strip_prefix(crate::plan::pins::FOLDER);
+        if let (Ok(name), Some(content)) = (name, &file.content) {
+            let text = content.text().unwrap_or_default();
+            fs_err::write(work.folder("pins")?.join(name), text)?;
+        }
+    }
+    Ok(())
 }

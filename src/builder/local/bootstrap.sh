@@ -1,6 +1,6 @@
 #!/bin/bash
 # Makes a bootable Debian disk, without a mount. Runs on the host, in an empty folder that holds
-# `sources.list`, `setup` and `grub`. It does not need root.
+# `sources.list`, `setup`, `grub` and perhaps `pins`. It does not need root.
 #
 #   bootstrap.sh DISK GIB SUITE PACKAGES ARCH GENERATION
 set -euo pipefail
@@ -14,8 +14,18 @@ declare -rA LOADERS=(
 # make_tree SUITE PACKAGES ARCH
 # The hooks undo what mmdebstrap copies from the host, and the keys that packages make.
 make_tree() {
-    local sources=()
+    local sources=() past=()
     [[ ! -s sources.list ]] || sources=(-)
+    # shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
+    [[ ! -d pins ]] || past+=(
+        --setup-hook='mkdir "$1/pins"' --setup-hook='sync-in pins /pins'
+        --setup-hook='bash "$1/pins/pins.sh" hold "$1" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG bash "$1/pins/pins.sh" check "$1"'
+        --customize-hook='bash "$1/pins/pins.sh" release "$1" && rm -r "$1/pins"'
+    )
+    # shellcheck disable=SC2016
+    [[ -z ${SNAPSHOT:-} ]] || past+=(
+        --aptopt='Acquire::Check-Valid-Until "false"' --customize-hook='rm "$1/etc/apt/apt.conf.d/99mmdebstrap"'
+    )
     # shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
     mmdebstrap --variant=apt --architectures="$3" --include="$2,grub2-common,${LOADERS[$FIRMWARE]}" \
         --dpkgopt=force-unsafe-io --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
@@ -26,7 +36,7 @@ make_tree() {
         --customize-hook='chroot "$1" bash /setup && rm "$1/setup"' \
         --customize-hook='upload grub /grub' \
         --customize-hook='chroot "$1" bash /grub "$ROOT_UUID" "$FIRMWARE" && rm "$1/grub"' \
-        "$1" tree.tar "${sources[@]}" <sources.list
+        "${past[@]}" "$1" tree.tar "${sources[@]}" <sources.list
 }
 
 # lay_out_for_uefi GIB: prints where the root begins and its size, in MiB.

@@ -110,6 +110,10 @@ pub fn build(builder: &Local, work: &Work<'_>, inputs: &Inputs) -> Result<Made> 
         Some(parent) => (0, local.copy_parent(parent, last_run.clone())?),
         None => local.resume(&checkpoints, &last_run)?,
     };
+    if plan.network.keep_in.is_some() {
+        // No other build has its key.
+        local.store.remove(&checkpoints[0].key)?;
+    }
     for end in reached + 1..checkpoints.len() {
         lineage = local.advance(&packer, &checkpoints[..=end], lineage)?;
     }

@@ -1,8 +1,10 @@
 //! Plain HTTP through the gateway, which is kept in the cache for `--offline`.
 
+use super::route::Route;
 use super::wire::{self, Request};
 use super::{Refusal, Shared};
 use crate::components::shown;
+use crate::fetch::kept::{ABSENT, UNSEEN};
 use crate::fetch::{Blob, http};
 use crate::plan::components::CACHE_PATH;
 use anyhow::{Result, bail};
@@ -10,8 +12,6 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use url::Url;
 
-/// Package managers probe for optional files, so an absence is remembered too.
-const ABSENT: &str = "absent";
 /// Conditions and ranges are not passed on, so that each answer is a whole file.
 const PASSED_ON: [&str; 4] = ["accept", "authorization", "cookie", "user-agent"];
 const PASSED_BACK: [&str; 3] = ["content-type", "last-modified", "www-authenticate"];
@@ -35,31 +35,65 @@ fn is_public(request: &Request) -> bool {
 
 impl Shared {
     /// An index at a snapshot is another file than today's.
-    fn cache_name(&self, url: &str) -> String {
+    fn cache_name(&self, Route { url, is_today }: &Route) -> String {
         match &self.fetcher.network.apt_snapshot {
-            Some(snapshot) if !never_changes(url) => format!("{url} at {snapshot}"),
+            Some(snapshot) if !never_changes(url) && !is_today => format!("{url} at {snapshot}"),
             _ => url.to_owned(),
         }
     }
 
+    fn remember(&self, route: &Route, answer: &str) -> Result<()> {
+        self.note_answer(route, answer)?;
+        self.fetcher.store.remember(&self.cache_name(route), answer)
+    }
+
+    /// Today's index must not take the place of the one that has the pinned packages.
+    fn note_answer(&self, route: &Route, answer: &str) -> Result<()> {
+        match route.is_today {
+            true => Ok(()),
+            false => self.fetcher.note_answer(&route.url, answer),
+        }
+    }
+
+    /// A SHA-256 or `ABSENT`, if the server need not or cannot be asked.
+    fn known_answer(&self, route: &Route) -> Result<Option<String>> {
+        let fetcher = &self.fetcher;
+        let kept = fetcher.kept.as_ref().filter(|_| !route.is_today);
+        if let Some(answer) = kept.and_then(|kept| kept.answer(&route.url)) {
+            return Ok(Some(answer.to_owned()));
+        }
+        if !fetcher.offline && !never_changes(&route.url) {
+            return Ok(None);
+        }
+        let recalled = fetcher.store.recall(&self.cache_name(route))?;
+        Ok(recalled.filter(|answer| fetcher.offline || answer != ABSENT))
+    }
+
     pub(super) fn answer(&self, request: &Request) -> Result<Answer> {
-        let (fetcher, url) = (&self.fetcher, &request.target);
+        let (fetcher, route) = (&self.fetcher, Route::of(&request.target));
+        let url = &route.url;
         if let Some(path) = url.strip_prefix(CACHE_PATH) {
             let blob = fetcher.cached(path.rsplit("sha256:").next().unwrap_or_default())?;
             return Ok(blob.map_or(Answer::Absent, Answer::Cached));
         }
-        let source = fetcher.network.mirrored(url);
-        self.admit(&Url::parse(&source)?)?;
-        if fetcher.offline || never_changes(url) {
-            match fetcher.store.recall(&self.cache_name(url))?.as_deref() {
-                Some(ABSENT) if fetcher.offline => return Ok(Answer::Absent),
-                Some(ABSENT) | None => {}
-                Some(sha256) => {
-                    if let Some(blob) = fetcher.cached(sha256)? {
-                        return Ok(Answer::Cached(blob));
-                    }
-                }
+        let source = match route.is_today {
+            true => fetcher.network.today().mirrored(url),
+            false => fetcher.network.mirrored(url),
+        };
+        let parsed = Url::parse(&source)?;
+        self.admit(&parsed)?;
+        if let Some(known) = self.known_answer(&route)? {
+            let answer = match known.as_str() {
+                ABSENT => Some(Answer::Absent),
+                sha256 => fetcher.cached(sha256)?.map(Answer::Cached),
+            };
+            if let Some(answer) = answer {
+                self.note_answer(&route, &known)?;
+                return Ok(answer);
             }
+        }
+        if !is_public(request) {
+            fetcher.note_answer(parsed.host_str().unwrap_or_default(), UNSEEN)?;
         }
         if let Err(error) = fetcher.require_online() {
             bail!(Refusal(format!("{}: {error}", shown(url))));
@@ -80,7 +114,7 @@ impl Shared {
             }
         })?;
         if response.status() == 404 && is_public(request) {
-            fetcher.store.remember(&self.cache_name(url), ABSENT)?;
+            self.remember(&route, ABSENT)?;
         }
         Ok(Answer::Fresh(Box::new(response)))
     }
@@ -126,10 +160,8 @@ impl Shared {
             Ok(())
         })?;
         if let Some(incoming) = incoming {
-            store.remember(
-                &self.cache_name(&request.target),
-                &incoming.keep(None)?.sha256,
-            )?;
+            let blob = self.fetcher.used(incoming.keep(None)?)?;
+            self.remember(&Route::of(&request.target), &blob.sha256)?;
         }
         match length {
             Some(_) => Ok(to.write_all(&last_piece)?),

@@ -1,6 +1,7 @@
 //! A local guest's only way out: an HTTP proxy on the host, for allowed hosts.
 
 mod forward;
+mod route;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -128,6 +129,7 @@ impl Shared {
                 "`{host}` cannot be reached offline: only plain HTTP is cached"
             )));
         }
+        self.fetcher.note_answer(target, super::kept::UNSEEN)?;
         self.fetcher.client.proxies.tunnel(&url)
     }
 }

@@ -10,7 +10,7 @@ pub use handover::{CACHE_PATH, hand_over};
 
 use super::matrix::{self, Matrix};
 use super::settings::Settings;
-use super::{Capabilities, Options, Plan};
+use super::{Capabilities, Options, Plan, pins};
 use crate::components::lock::Lock;
 use crate::components::{CATALOG, Catalog, Component, Kind, Platform, placeholders};
 use crate::report::Problem;
@@ -146,7 +146,7 @@ fn platform<'a>(target: &'a Target, settings: &'a Settings) -> Platform<'a> {
 /// A plan without a step that takes components has none.
 pub(super) fn add_to(plan: &mut Plan, workspace: &Workspace, options: &Options) -> Result<()> {
     let lock = Lock::read(workspace)?.unwrap_or_default();
-    locked::pin_system(plan, &lock);
+    locked::pin_snapshot(plan, &lock, options);
     if plan.steps.iter().any(|step| step.components) {
         let catalog = catalog(workspace)?;
         let mut components = select(workspace, &catalog, &plan.target, plan.builder)?;
@@ -155,7 +155,6 @@ pub(super) fn add_to(plan: &mut Plan, workspace: &Workspace, options: &Options) 
         for component in &components {
             check_placement(component, &components, &plan.target)?;
         }
-        lock.apply(&mut components);
         plan.components = components;
         complete::require(plan, workspace, &catalog)?;
     } else if let Some(given) = options
@@ -168,6 +167,10 @@ pub(super) fn add_to(plan: &mut Plan, workspace: &Workspace, options: &Options) 
             format!("`--local {name}` has no use: no step of `{target}` takes components");
         return Err(Problem::new(message).into());
     }
+    pins::add_to(plan, workspace, &lock, options)?;
+    // The lock fills only what is still open.
+    locked::pin_base(plan, &lock);
+    lock.apply(&mut plan.components);
     if !plan.builder.has_gateway {
         for step in plan.steps.iter_mut().filter(|step| step.components) {
             step.secrets.extend(plan.network.registry_logins.clone());

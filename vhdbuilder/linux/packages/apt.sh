@@ -104,5 +104,5 @@ repository_add() {
 }
 
 repository_remove() {
-    rm -f "/etc/apt/sources.list.d/$1.sources" "/etc/apt/keyrings/$1.asc"
+    rm -f /etc/apt/sources.list.d/{,vhd-today-}"$1.sources" "/etc/apt/keyrings/$1.asc"
 }

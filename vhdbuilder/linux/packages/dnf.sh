@@ -15,8 +15,9 @@ packages_refresh() {
     run_dnf makecache --refresh
 }
 
+# tdnf knows no pins, so what it has installed may have to go back.
 packages_upgrade() {
-    run_dnf upgrade
+    if [[ -d ${VHD_STAGING:-}/pins ]]; then run_dnf distro-sync; else run_dnf upgrade; fi
 }
 
 # packages_install NAME[=VERSION]|FILE...
@@ -65,5 +66,5 @@ repository_add() {
 
 repository_remove() {
     xargs --no-run-if-empty rpm --erase <"$VHD_STAGING/$1.keys"
-    rm -f "/etc/yum.repos.d/$1.repo" "/etc/pki/rpm-gpg/$1.asc" "$VHD_STAGING/$1.keys"
+    rm -f /etc/yum.repos.d/{,vhd-today-}"$1.repo" "/etc/pki/rpm-gpg/$1.asc" "$VHD_STAGING/$1.keys"
 }
