@@ -16,6 +16,7 @@ readonly COSIGN=3.0.4
 readonly AZURITE=3.35.0
 readonly AZURE_CLI=2.91.0
 readonly RUFF=0.17.8
+readonly MYPY=2.4.1
 readonly CYCLONEDX=11.14.0
 readonly CHECK_JSONSCHEMA=0.40.0
 readonly ACTIONLINT=1.7.12
@@ -66,9 +67,9 @@ python_programs() {
     "$1/bin/pip" install --quiet --no-compile "azure-cli==$AZURE_CLI" "check-jsonschema==$CHECK_JSONSCHEMA"
 }
 
-ruff_program() {
+python_checkers() {
     python3 -m venv "$1"
-    "$1/bin/pip" install --quiet "ruff==$RUFF"
+    "$1/bin/pip" install --quiet "ruff==$RUFF" "mypy==$MYPY"
 }
 
 # Only for the CycloneDX schemas in it.
@@ -92,8 +93,8 @@ small_images() {
 
 set_up_for_checks() {
     install_packages shellcheck python3-venv
-    once "ruff-$RUFF" ruff_program
-    PATH=$TOOLS/ruff-$RUFF/bin:$PATH
+    once "ruff-$RUFF-mypy-$MYPY" python_checkers
+    PATH=$TOOLS/ruff-$RUFF-mypy-$MYPY/bin:$PATH
 }
 
 set_up_for_builds() {

@@ -6,7 +6,7 @@ use crate::host::{digest, files};
 use crate::image::version::ImageVersion;
 use crate::plan::files::{File, Generator};
 use crate::plan::steps::IMAGE_VERSION;
-use crate::plan::{Plan, facts};
+use crate::plan::{Plan, epoch, facts};
 use crate::workspace::content::{Content, Reading};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
@@ -106,6 +106,7 @@ fn run(
         plan.settings.platform,
     )
     .into_iter()
+    .chain(source_date_epoch(plan))
     .fold(program, |program, (name, value)| program.env(name, value))
     .env(IMAGE_VERSION, version.as_str())
     .env("VHD_OUTPUT", &output)
@@ -116,4 +117,13 @@ fn run(
     );
     fs_err::copy(output, copy)?;
     Ok(())
+}
+
+/// The plan's, or else the one that its steps get.
+fn source_date_epoch(plan: &Plan) -> Option<(String, String)> {
+    let mut written = plan.settings.env.iter();
+    let written = written.find(|(name, value)| name.0 == epoch::VARIABLE && !value.0.is_empty());
+    let given = plan.source_date_epoch.map(|seconds| seconds.to_string());
+    let value = given.or(written.map(|(_, value)| value.0.clone()))?;
+    Some((epoch::VARIABLE.to_owned(), value))
 }

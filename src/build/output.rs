@@ -177,6 +177,7 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         declared: plan.declared.iter().map(|it| it.what.clone()).collect(),
         unplanned_inputs: inputs.unplanned.clone(),
         apt_snapshot: plan.network.apt_snapshot.clone(),
+        source_date_epoch: plan.source_date_epoch,
         disk_used_bytes: inventory.disk_used_bytes,
         trace: work.journal.trace().clone(),
         tasks: work.journal.tasks().clone(),

@@ -60,6 +60,9 @@ pub struct Record {
     pub unplanned_inputs: BTreeMap<String, String>,
     /// The moment that the lock pinned apt's sources to.
     pub apt_snapshot: Option<String>,
+    /// Null unless the host gave one, or the build that this one is like.
+    #[serde(default)]
+    pub source_date_epoch: Option<u32>,
     pub disk_used_bytes: Option<u64>,
     #[serde(flatten)]
     pub trace: Trace,

@@ -15,14 +15,16 @@ const COOKIE: &[u8] = b"conectix";
 const FIXED: [u8; 4] = 2_u32.to_be_bytes();
 /// The largest geometry tells a reader to trust the size in bytes, which no geometry equals.
 const GEOMETRY: [u8; 4] = [0xff, 0xff, 16, 255];
+/// A footer counts its seconds from the start of this year.
+const YEAR_2000: u32 = 946_684_800;
 const CURRENT_SIZE: usize = 48;
 const DISK_TYPE: usize = 60;
 const CHECKSUM: usize = 64;
 
 type Footer = [u8; FOOTER_SIZE as usize];
 
-/// Turns a raw disk into a fixed VHD in place, so that it stays sparse.
-pub fn append_footer(path: &Path, id: [u8; 16]) -> Result<()> {
+/// Turns a raw disk into a fixed VHD in place, so that it stays sparse. `time` is a Unix time.
+pub fn append_footer(path: &Path, id: [u8; 16], time: u32) -> Result<()> {
     let file = File::options().write(true).open(path)?;
     let size = file.metadata()?.len();
     ensure!(
@@ -31,11 +33,12 @@ pub fn append_footer(path: &Path, id: [u8; 16]) -> Result<()> {
         path.display()
     );
     let mut footer: Footer = [0; FOOTER_SIZE as usize];
-    let fields: [(usize, &[u8]); 11] = [
+    let fields: [(usize, &[u8]); 12] = [
         (0, COOKIE),
         (8, &2_u32.to_be_bytes()),
         (12, &0x1_0000_u32.to_be_bytes()),
         (16, &u64::MAX.to_be_bytes()),
+        (24, &time.saturating_sub(YEAR_2000).to_be_bytes()),
         (28, b"vhd "),
         (36, b"Wi2k"),
         (40, &size.to_be_bytes()),

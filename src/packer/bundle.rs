@@ -88,6 +88,11 @@ impl Bundle {
             let lasting = String::from_iter(lasting.map(|file| format!("{}\0", file.to)));
             bundle.stage("lasting", 0o644, Content::new(lasting));
             bundle.stage("record/env", 0o644, variables(&record_variables(recipe)));
+            if let Some(epoch) = plan.source_date_epoch {
+                let script = packer_file("guest/linux/clamp.sh")?;
+                bundle.stage("vhd-clamp/script", 0o644, Content::new(script));
+                bundle.stage("vhd-clamp/epoch", 0o644, Content::new(epoch.to_string()));
+            }
         }
         Ok(bundle)
     }

@@ -6,6 +6,7 @@ mod capabilities;
 pub mod checks;
 pub mod components;
 pub mod declared;
+pub mod epoch;
 pub mod facts;
 pub mod files;
 mod guest_paths;
@@ -84,6 +85,8 @@ pub struct Plan {
     pub pis: Option<crate::image::pis::Pis>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pins: Option<pins::Pins>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_date_epoch: Option<u32>,
     pub provisioner: provisioner::Provisioner,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub declared: Vec<declared::Declared>,
@@ -126,6 +129,8 @@ impl Plan {
         let mut steps = steps::resolve(&scope, &settings, &files, &kinds, options)?;
         files.extend(declared::hand_over(&scope, &declared, &mut steps)?);
         checks::add_steps(&scope, &settings, &mut steps)?;
+        let source_date_epoch = epoch::resolve(options, target)?;
+        epoch::fill_in(&mut steps, source_date_epoch);
         let refusal = declared::refusal(&scope, &declared, &settings, &steps);
         let mut network = network::Network::of(matrix.workspace)?;
         network.keep_in.clone_from(&options.keep_in);
@@ -151,6 +156,7 @@ impl Plan {
             custom_data: None,
             pis: None,
             pins: None,
+            source_date_epoch,
             components: Vec::new(),
             stages: stages::resolve(&matrix.stages, &steps),
             files,

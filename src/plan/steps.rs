@@ -3,7 +3,7 @@
 use super::files::File;
 use super::settings::Settings;
 use super::step_order::{self, Placed};
-use super::{Options, Scope, facts, files};
+use super::{Options, Scope, epoch, facts, files};
 use crate::report::Problem;
 use crate::workspace::Entry;
 use crate::workspace::content::{Content, ON_REQUEST, Reading, requests_in};
@@ -191,6 +191,13 @@ fn add_variables(
         .map(|(name, value)| (name.0.clone(), value.0.clone()))
         .collect();
     step.env.extend(passed);
+    // A step that does not ask keeps the time in `settings.env`, and with that its layer.
+    if asks_for(epoch::VARIABLE)
+        && !entry.env.keys().any(|name| name.0 == epoch::VARIABLE)
+        && let Some(seconds) = epoch::resolve(options, scope.target)?
+    {
+        step.env.insert(epoch::VARIABLE.into(), seconds.to_string());
+    }
     for (name, value) in facts {
         step.env.entry(name).or_insert(value);
     }

@@ -14,8 +14,9 @@ const LINUX_TEXT: [&str; 8] = [
 ];
 
 /// The variables that a step goes without unless something names them.
-pub const ON_REQUEST: [&str; 5] = [
+pub const ON_REQUEST: [&str; 6] = [
     "IMAGE_VERSION",
+    "SOURCE_DATE_EPOCH",
     "VHD_TARGET",
     "VHD_SKU",
     "VHD_GENERATION",

@@ -310,7 +310,9 @@ warn_of_lost_files() {
 seal() {
     warn_of_lost_files
     refuse_leaked_secrets
+    [[ ! -d $STAGING/vhd-clamp ]] || mv "$STAGING/vhd-clamp" /run/
     rm -rf "$STAGING"
+    [[ ! -d /run/vhd-clamp ]] || bash /run/vhd-clamp/script
     flush "${SECRETS[*]:+trim}"
     echo vhd-sealed
 }

@@ -7,6 +7,8 @@ set -euo pipefail
 shopt -s inherit_errexit
 
 readonly ESP_MIB=100
+# Never the host's, so that one base serves every commit. FAT and zip know no time before 1980.
+export SOURCE_DATE_EPOCH=315619200
 declare -rA LOADERS=(
     [bios]=grub-pc-bin [x64]='grub-efi-amd64-signed,shim-signed' [aa64]='grub-efi-arm64-signed,shim-signed'
 )
@@ -66,6 +68,14 @@ lay_out_for_bios() {
     echo "1 $(($1 * 1024 - 1))"
 }
 
+# uuid_of WORD...: of version 8, which is for those that a program derives in its own way.
+uuid_of() {
+    local sum
+    sum=$(sha256sum <<<"$*")
+    echo "${sum:0:8}-${sum:8:4}-8${sum:13:3}-8${sum:17:3}-${sum:20:12}"
+}
+
+# The hash seed decides the order in which a folder lists its files, and some programs keep that order.
 assemble() {
     local root
     mkdir tree
@@ -74,7 +84,8 @@ assemble() {
     : >tree/etc/machine-id
     truncate --size "$1G" disk
     if [[ $FIRMWARE == bios ]]; then root=$(lay_out_for_bios "$1"); else root=$(lay_out_for_uefi "$1"); fi
-    mkfs.ext4 -q -F -L root -U "$ROOT_UUID" -d tree -E "offset=$((${root% *} << 20)),nodiscard" disk "${root#* }M"
+    mkfs.ext4 -q -F -L root -U "$ROOT_UUID" -d tree \
+        -E "offset=$((${root% *} << 20)),nodiscard,hash_seed=$(uuid_of "$ROOT_UUID")" disk "${root#* }M"
     rm -rf tree
 }
 
@@ -88,7 +99,8 @@ case $5-$6 in
 arm64-*) FIRMWARE=aa64 ;;
 *) FIRMWARE=x64 ;;
 esac
-ROOT_UUID=$(</proc/sys/kernel/random/uuid)
+# It is written in fstab and in GRUB's files.
+ROOT_UUID=$(uuid_of vhd "${@:3}")
 export FIRMWARE ROOT_UUID
 make_tree "$3" "$4" "$5"
 as_root=()

@@ -16,8 +16,9 @@ use std::ops::Range;
 
 type Parts = BTreeMap<String, String>;
 
-/// Placed stage by stage, or reaching the guest only through a step's variables, or not at all.
-const PLACED: [&str; 10] = [
+/// Placed stage by stage, or reaching a layer only through a step's variables, or not at all.
+const PLACED: [&str; 11] = [
+    "source_date_epoch",
     "declared",
     "provisioner",
     "components",

@@ -33,7 +33,8 @@ pub fn write(work: &Work<'_>, raw: &Path) -> Result<BTreeMap<String, Output>> {
 
 fn as_vhd(work: &Work<'_>, raw: &Path, path: &Path) -> Result<Output> {
     let identity = format!("{} {}", work.staging.path().display(), work.started_at);
-    vhd::append_footer(raw, Sha256::digest(identity)[..16].try_into()?)?;
+    let time = work.job.plan.source_date_epoch.unwrap_or_default();
+    vhd::append_footer(raw, Sha256::digest(identity)[..16].try_into()?, time)?;
     fs_err::rename(raw, path)?;
     settle(path)
 }

@@ -8,6 +8,7 @@ mod declared;
 pub mod diff;
 mod diff_builds;
 mod docs;
+mod epoch;
 pub mod fetch;
 mod generated;
 mod growth;

@@ -1,6 +1,6 @@
 //! The layer cache, in real builds.
 
-use crate::support::images::{Disk, TARGET, node_image};
+use crate::support::images::{TARGET, assert_same_files, node_image};
 use crate::support::{Project, VERSION, column, read_json};
 use serde_json::Value;
 
@@ -116,13 +116,6 @@ fn slow_under_qemu_cloud_init_does_not_run_on_a_layer_that_asks_for_it() {
     assert!(!disk.has("/usr/lib/systemd/system-generators/vhd-login"));
 }
 
-/// They hold times or inode numbers, and differ between two clean builds as well.
-const NEVER_EQUAL: [&str; 3] = [
-    "/var/cache/ldconfig/aux-cache",
-    "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db",
-    "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/metadata.db",
-];
-
 #[test]
 #[ignore = "builds an image"]
 fn a_cached_image_equals_a_clean_one() {
@@ -138,11 +131,6 @@ fn a_cached_image_equals_a_clean_one() {
             clean.record()["outputs"][name]
         );
     }
-    let [cached, clean] = [cached, clean].map(|project| Disk::listing(&project.disk()));
-    let differs = |path: &&String| {
-        cached.get(*path) != clean.get(*path) && !NEVER_EQUAL.contains(&path.as_str())
-    };
-    let different: std::collections::BTreeSet<_> =
-        cached.keys().chain(clean.keys()).filter(differs).collect();
-    assert!(different.is_empty(), "{different:#?}");
+    let name = format!("{TARGET}.vhd");
+    assert_same_files(&cached.output(&name), &clean.output(&name));
 }

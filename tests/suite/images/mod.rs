@@ -20,6 +20,7 @@ mod machines;
 mod manual;
 mod node;
 mod provisioner;
+mod same_files;
 mod secrets;
 mod signals;
 mod up_to_date;

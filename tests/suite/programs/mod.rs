@@ -5,4 +5,5 @@ mod lint;
 mod overlap;
 mod pipeline_schema;
 mod powershell;
+mod python;
 mod released;

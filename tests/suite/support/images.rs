@@ -2,7 +2,8 @@
 
 use super::{Project, VERSION, read_json};
 use ext4_view::{Ext4, Ext4Read};
-use std::collections::BTreeMap;
+use sha2::{Digest, Sha256};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -144,36 +145,68 @@ impl Disk {
         self.0.symlink_metadata(path).is_ok()
     }
 
-    /// Mode, owner and content of everything, by path.
-    pub fn listing(&self) -> BTreeMap<String, String> {
-        use sha2::Digest;
-        let mut listing = BTreeMap::new();
+    /// Everything below the root.
+    pub fn entries(&self) -> impl Iterator<Item = ext4_view::DirEntry> {
+        let mut entries = Vec::new();
         let mut folders = vec![ext4_view::PathBuf::new("/")];
         while let Some(folder) = folders.pop() {
             for entry in self.0.read_dir(&folder).unwrap().map(Result::unwrap) {
                 if entry.file_name() == "." || entry.file_name() == ".." {
                     continue;
                 }
-                let (path, about) = (entry.path(), entry.metadata().unwrap());
-                let content = if about.is_symlink() {
-                    self.0.read_link(&path).unwrap().display().to_string()
-                } else if about.file_type().is_regular_file() {
-                    hex::encode(sha2::Sha256::digest(self.0.read(&path).unwrap()))
-                } else {
-                    String::new()
-                };
-                let facts = format!(
-                    "{:o} {}:{} {content}",
-                    about.mode(),
-                    about.uid(),
-                    about.gid()
-                );
-                listing.insert(path.display().to_string(), facts);
-                if about.is_dir() {
-                    folders.push(path);
+                if entry.file_type().unwrap().is_dir() {
+                    folders.push(entry.path());
                 }
+                entries.push(entry);
             }
         }
-        listing
+        entries.into_iter()
     }
+
+    /// Mode, owner and content of everything, by path.
+    pub fn listing(&self) -> BTreeMap<String, String> {
+        let describe = |entry: ext4_view::DirEntry| {
+            let (path, about) = (entry.path(), entry.metadata().unwrap());
+            let content = if about.is_symlink() {
+                self.0.read_link(&path).unwrap().display().to_string()
+            } else if about.file_type().is_regular_file() {
+                hex::encode(Sha256::digest(self.0.read(&path).unwrap()))
+            } else {
+                String::new()
+            };
+            let (mode, user, group) = (about.mode(), about.uid(), about.gid());
+            let facts = format!("{mode:o} {user}:{group} {content}");
+            (path.display().to_string(), facts)
+        };
+        self.entries().map(describe).collect()
+    }
+}
+
+/// The digests of the files on the EFI partition of an image with a bootstrapped base.
+fn esp_listing(vhd: &Path) -> BTreeMap<String, String> {
+    let copy = Project::empty();
+    let mut mcopy = std::process::Command::new("mcopy");
+    mcopy.args(["-s", "-i", &format!("{}@@1M", vhd.display()), "::*", "."]);
+    super::Outcome::of(mcopy.current_dir(copy.path(""))).succeeds();
+    let entries = walkdir::WalkDir::new(copy.path("")).into_iter();
+    let paths = entries.map(|entry| entry.unwrap().into_path());
+    let describe = |path: PathBuf| {
+        let name = path.strip_prefix(copy.path("")).unwrap().display();
+        let digest = Sha256::digest(fs_err::read(&path).unwrap());
+        (format!("/boot/efi/{name}"), hex::encode(digest))
+    };
+    paths.filter(|path| path.is_file()).map(describe).collect()
+}
+
+#[track_caller]
+pub fn assert_same_files(one: &Path, other: &Path) {
+    let [one, other] = [one, other].map(|vhd| {
+        let mut listing = Disk::open(vhd).listing();
+        listing.extend(esp_listing(vhd));
+        listing
+    });
+    assert!(one.contains_key("/boot/efi/EFI/debian/grub.cfg"));
+    let paths = one.keys().chain(other.keys());
+    let different = BTreeSet::from_iter(paths.filter(|path| one.get(*path) != other.get(*path)));
+    assert!(different.is_empty(), "{different:#?}");
 }

@@ -92,7 +92,12 @@ impl Project {
         command
             .args(shlex::split(line).unwrap())
             .current_dir(self.folder.path());
-        for name in ["IMAGE_VERSION", "TF_BUILD", "GITHUB_ACTIONS"] {
+        for name in [
+            "IMAGE_VERSION",
+            "SOURCE_DATE_EPOCH",
+            "TF_BUILD",
+            "GITHUB_ACTIONS",
+        ] {
             command.env_remove(name);
         }
         command
