@@ -17,6 +17,7 @@ mod plan;
 mod release;
 mod report;
 mod review;
+mod scan;
 mod triage;
 mod verify;
 mod workspace;

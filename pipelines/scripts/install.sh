@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs what a job needs on an amd64 Ubuntu agent, and puts it on the PATH of later steps.
 #
-#   install.sh [vhd] [packer] [az] [guests]
+#   install.sh [vhd] [packer] [az] [scanner] [guests]
 #
 # `guests` is the system's packages for building and booting an image on the agent.
 set -euo pipefail
@@ -88,6 +88,24 @@ install_az() {
     ln -sf "$TOOLS/az/bin/az" "$TOOLS/bin/az"
 }
 
+install_scanner() {
+    local owner platform
+    case ${SCANNER:-} in
+    '') return ;;
+    grype) owner=anchore platform=linux_amd64 ;;
+    trivy) owner=aquasecurity platform=Linux-64bit ;;
+    *) fail 'SCANNER in pipelines/versions.sh is neither grype nor trivy' ;;
+    esac
+    if [[ -z ${SCANNER_VERSION:-} ]]; then
+        require_on_path "$SCANNER" SCANNER_VERSION
+        return
+    fi
+    local archive=${SCANNER}_${SCANNER_VERSION}_$platform.tar.gz
+    download "https://github.com/$owner/$SCANNER/releases/download/v$SCANNER_VERSION/$archive" \
+        "${SCANNER_SHA256:-}" "$scratch/$archive"
+    tar --extract --gzip --file "$scratch/$archive" --directory "$TOOLS/bin" "$SCANNER"
+}
+
 install_guests() {
     local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
     for package in "${GUEST_PACKAGES[@]}"; do
@@ -105,8 +123,8 @@ scratch=$(mktemp --directory --tmpdir="$TOOLS")
 trap 'rm -rf "$scratch"' EXIT
 for program in "$@"; do
     case $program in
-    vhd | packer | az | guests) "install_$program" ;;
-    *) fail "cannot install '$program'; choose from vhd, packer, az and guests" ;;
+    vhd | packer | az | scanner | guests) "install_$program" ;;
+    *) fail "cannot install '$program'; choose from vhd, packer, az, scanner and guests" ;;
     esac
 done
 if [[ -n ${GITHUB_PATH:-} ]]; then

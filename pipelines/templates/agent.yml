@@ -1,6 +1,6 @@
 # The first steps of every job: they install the programs that `pipelines/versions.sh` pins.
 parameters:
-  # Which of `packer`, `az` and `guests` the job needs besides `vhd`.
+  # Which of `packer`, `az`, `scanner` and `guests` the job needs besides `vhd`.
   - name: programs
     type: string
     default: packer az

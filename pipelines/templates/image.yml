@@ -1,4 +1,4 @@
-# Builds, tests and perhaps publishes each target on an agent of its own. It follows a job `plan`,
+# Builds, tests, scans and perhaps publishes each target on an agent of its own. It follows a job `plan`,
 # whose step `targets` ran `vhd matrix --format ado`, and whose step `version`, if it has one,
 # ran `vhd release next`.
 parameters:
@@ -31,6 +31,8 @@ jobs:
       VHD_OUT: $(Build.ArtifactStagingDirectory)
     steps:
       - template: agent.yml
+        parameters:
+          programs: packer az scanner
       - template: signed-in.yml
         parameters:
           title: Build a candidate
@@ -39,6 +41,8 @@ jobs:
         parameters:
           title: Boot and check it
           command: vhd test "$VHD_OUT/$VHD_TARGET" --junit "$VHD_OUT/junit.xml"
+      - bash: exec bash pipelines/scripts/scan.sh "$VHD_OUT/$VHD_TARGET"
+        displayName: Scan it for known vulnerabilities
       - ${{ if parameters.publish }}:
           - template: signed-in.yml
             parameters:

@@ -20,11 +20,13 @@ jobs:
     steps:
       - template: agent.yml
         parameters:
-          programs: packer guests
+          programs: packer scanner guests
       - bash: exec bash pipelines/scripts/as-root.sh vhd build "$VHD_TARGET" --image-version today --no-cache --out "$VHD_OUT"
         displayName: Build it here
         env:
           UA_TOKEN: $(UA_TOKEN)
       - bash: exec bash pipelines/scripts/as-root.sh vhd test "$VHD_OUT/$VHD_TARGET" --junit "$VHD_OUT/junit.xml"
         displayName: Boot and check it
+      - bash: exec bash pipelines/scripts/scan.sh "$VHD_OUT/$VHD_TARGET"
+        displayName: Scan it for known vulnerabilities
       - template: results.yml

@@ -26,6 +26,7 @@ mod publish;
 mod release;
 mod release_upkeep;
 mod render;
+mod scan;
 mod schema;
 mod shell;
 mod test;
@@ -75,6 +76,7 @@ enum Command {
     Render(render::Args),
     Build(build::Args),
     Test(test::Args),
+    Scan(scan::Args),
     Node(node::Args),
     Shell(shell::Args),
     Doctor(doctor::Args),
@@ -112,6 +114,7 @@ pub fn main() -> ExitCode {
         Command::Release(args) => release::run(&args, &directory),
         Command::Triage(args) => triage::run(&args, &directory),
         Command::Test(args) => test::run(&args, &directory),
+        Command::Scan(args) => scan::run(&args, &directory),
         Command::Node(args) => node::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),
         Command::Shell(args) => shell::run(&args, &directory),

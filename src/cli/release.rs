@@ -2,7 +2,9 @@ use super::arguments::Output;
 use super::release_upkeep::Chosen;
 use crate::azure::site::SiteArgs;
 use crate::host;
+use crate::image::artifact::Artifact;
 use crate::release::history::{self, History, Listed, Source};
+use crate::release::notes::Notes;
 use crate::release::publish_regions::Regions;
 use crate::release::sig_version;
 use crate::release::upkeep::Change;
@@ -13,7 +15,7 @@ use anyhow::Result;
 use chrono::NaiveDate;
 use std::path::{Path, PathBuf};
 
-/// Choose, convert, list, withdraw and widen release versions
+/// Choose, convert, list, withdraw and widen release versions, and print release notes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  vhd release next release --family linux")]
 pub struct Args {
@@ -57,6 +59,12 @@ enum Command {
         replicate: String,
         #[command(flatten)]
         chosen: Chosen,
+    },
+    /// Print a build's release notes, with the result of `vhd scan --save`
+    #[command(after_help = "Example:\n  vhd release notes out/ubuntu-24.04-gen2")]
+    Notes {
+        /// A build's folder or a file in it, or a folder that holds just one build
+        build: PathBuf,
     },
     /// Print the tag `v0.YYYYMMDD.PATCH` of a version
     #[command(after_help = "Example:\n  vhd release tag 202601.05.0")]
@@ -120,6 +128,10 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             }
             let widen = Change::Widen(Regions::parse(replicate)?);
             return chosen.run(&widen, directory, &args.output);
+        }
+        Command::Notes { build } => {
+            let notes = Notes::of(&Artifact::find(build)?)?;
+            return args.output.print(&notes, || notes.to_text());
         }
         Command::Next { hotfix, scope } => {
             let hotfix = hotfix.as_deref().filter(|given| host::is_set(given));

@@ -8,6 +8,7 @@ pub struct Inventory {
     pub packages: Vec<Package>,
     pub files: Vec<File>,
     pub images: Vec<Image>,
+    pub go_modules: Vec<GoModule>,
     /// Windows updates.
     pub updates: Vec<String>,
     pub disk_used_bytes: Option<u64>,
@@ -20,14 +21,29 @@ pub struct System {
     pub description: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Package {
     /// `deb` or `rpm`.
     pub format: String,
     pub name: String,
     pub version: String,
     pub arch: String,
+    /// The name of a deb's source package, or the file name of an rpm's.
     pub source: String,
+    /// Only a deb has one.
+    pub source_version: Option<String>,
+}
+
+/// A line of the build information in one of a component's programs.
+#[derive(Debug)]
+pub struct GoModule {
+    pub component: String,
+    pub component_version: String,
+    pub program: String,
+    /// It is the program's own module, and no dependency.
+    pub is_main: bool,
+    pub name: String,
+    pub version: String,
 }
 
 /// A component's file, or the folder that its archive was unpacked to.
@@ -69,15 +85,21 @@ impl Inventory {
                     description: description.into(),
                 };
             }
-            [format @ ("deb" | "rpm"), name, version, arch, source] => {
-                self.packages.push(Package {
-                    format: format.into(),
-                    name: name.into(),
-                    version: version.into(),
-                    arch: arch.into(),
-                    source: source.into(),
-                })
-            }
+            [
+                format @ ("deb" | "rpm"),
+                name,
+                version,
+                arch,
+                source,
+                ref rest @ ..,
+            ] if rest.len() <= 1 => self.packages.push(Package {
+                format: format.into(),
+                name: name.into(),
+                version: version.into(),
+                arch: arch.into(),
+                source: source.into(),
+                source_version: rest.first().map(|it| it.to_string()),
+            }),
             ["file" | "folder", component, version, path, sha256] => self.files.push(File {
                 component: component.into(),
                 version: version.into(),
@@ -87,6 +109,22 @@ impl Inventory {
             ["image", reference, digest] => self.images.push(Image {
                 reference: reference.into(),
                 digest: digest.into(),
+            }),
+            [
+                "go",
+                component,
+                component_version,
+                program,
+                role,
+                name,
+                version,
+            ] => self.go_modules.push(GoModule {
+                component: component.into(),
+                component_version: component_version.into(),
+                program: program.into(),
+                is_main: role == "mod",
+                name: name.into(),
+                version: version.into(),
             }),
             ["update", name] => self.updates.push(name.into()),
             ["disk", used] => self.disk_used_bytes = Some(used.trim().parse()?),

@@ -3,6 +3,7 @@
 pub mod history;
 mod latest;
 pub mod lock;
+pub mod notes;
 pub mod publish;
 mod publish_info;
 pub mod publish_regions;

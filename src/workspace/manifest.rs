@@ -6,6 +6,7 @@ use super::declarations::{InstallEntry, Kind, Owner, RepositoryEntry, UnitEntry,
 use super::network::NetworkEntry;
 use super::node::{CheckEntry, ProvisionerEntry};
 use super::review::ReviewEntry;
+use super::scan::ScanEntry;
 use super::settings::Settings;
 use super::values::{At, Mode, Name, RelativePath, Text, Variable};
 use schemars::JsonSchema;
@@ -62,6 +63,8 @@ pub struct Manifest {
     pub network: NetworkEntry,
     /// What `vhd lint` and `vhd diff` know about the product.
     pub review: ReviewEntry,
+    /// What fails `vhd scan`, and what is excepted.
+    pub scan: ScanEntry,
     /// What `vhd test` runs on a booted copy of a finished image.
     pub check: Vec<At<CheckEntry>>,
     /// How a machine made from an image becomes a node.
@@ -285,6 +288,7 @@ impl Manifest {
             .chain(self.component.iter().map(|entry| &entry.when))
             .chain(self.check.iter().map(|entry| &entry.when))
             .chain(self.provisioner.iter().map(|entry| &entry.when))
+            .chain(self.scan.exception.iter().map(|entry| &entry.when))
             .chain(self.remove.iter().map(|entry| &entry.when))
             .flatten()
     }

@@ -12,6 +12,7 @@ pub mod network;
 pub mod node;
 pub mod release;
 pub mod review;
+pub mod scan;
 pub mod settings;
 pub mod target;
 pub mod tree;

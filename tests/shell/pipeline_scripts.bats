@@ -36,6 +36,20 @@ await() {
     return 1
 }
 
+@test "a scanner is installed only if one is named, and has the pinned checksum" {
+    printf '#!/bin/sh\necho scans\n' >grype
+    chmod +x grype
+    tar -czf site/grype_0.110.0_linux_amd64.tar.gz grype
+    bash pipelines/scripts/install.sh scanner
+    pin SCANNER=grype SCANNER_VERSION=0.110.0
+    run -1 bash pipelines/scripts/install.sh scanner
+    [[ $output == *'does not have the SHA-256'* && ! -e $TOOLS/grype ]]
+
+    pin "SCANNER_SHA256=$(sha256 site/*.gz)"
+    bash pipelines/scripts/install.sh scanner
+    [ "$("$TOOLS/grype")" = scans ]
+}
+
 @test "Packer is installed only if it has the pinned checksum" {
     printf '#!/bin/sh\necho packed\n' >packer
     chmod +x packer

@@ -42,8 +42,8 @@ list_system() (
     row os "$ID" "${VERSION_ID:-}" "${PRETTY_NAME:-$ID}"
     row disk "$(df --block-size 1 --output=used / | tr -dc 0-9)"
     if command -v dpkg-query >/dev/null; then
-        dpkg-query --show --showformat '${db:Status-Status}\t${Package}\t${Version}\t${Architecture}\t${source:Package}\n' |
-            sed -n 's/^installed/deb/p'
+        dpkg-query --show --showformat '${db:Status-Status}\t${Package}\t${Version}\t${Architecture}\t${source:Package}\t${source:Version}\n' |
+            sed -E '/^(not-installed|config-files)\t/d; s/^[a-z-]+/deb/'
     elif command -v rpm >/dev/null; then
         rpm --query --all --queryformat 'rpm\t%{NAME}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\t%{ARCH}\t%{SOURCERPM}\n' |
             sed '/^rpm\tgpg-pubkey\t/d'
@@ -63,6 +63,61 @@ list_files() {
             row folder "$name" "$version" "$path" "$sha256"
         fi
     done <"$PLACED"
+}
+
+# bytes_of FILE OFFSET COUNT
+bytes_of() {
+    dd if="$1" skip="$2" count="$3" iflag=skip_bytes,count_bytes bs=64K status=none
+}
+
+# go_build_information FILE: the lines that `go version -m` would show. Since Go 1.18 a header of 32 bytes is
+# followed by two strings, each after its length: Go's release, and the modules between marks of 16 bytes.
+go_build_information() {
+    local at bytes release length bits
+    while IFS=: read -r at _; do
+        # A program that reads such headers holds their first word once more.
+        read -ra bytes < <(od -An -v -tu1 -w33 -j "$at" -N33 "$1")
+        ((${#bytes[@]} == 33 && (bytes[14] == 4 || bytes[14] == 8) && bytes[15] & 2)) || continue
+        release=$(bytes_of "$1" $((at + 33)) "${bytes[32]}" | tr -cd '[:print:]')
+        [[ $release == go[0-9]* || $release == devel* ]] || continue
+        row dep stdlib "$release"
+        at=$((at + 33 + bytes[32])) length=0
+        read -ra bytes < <(od -An -v -tu1 -j "$at" -N3 "$1")
+        for bits in 0 7 14; do
+            length=$((length | (bytes[bits / 7] & 127) << bits)) at=$((at + 1))
+            ((bytes[bits / 7] & 128)) || break
+        done
+        ((length <= 32)) || bytes_of "$1" $((at + 16)) $((length - 32)) | tr -cd '[:print:]\t\n'
+        return
+    done < <(grep --text --byte-offset --only-matching $'\xff Go buildinf:' "$1")
+}
+
+# files_of KIND SUBJECT: what a line of $PLACED stands for.
+files_of() {
+    if [[ $1 != package ]]; then
+        [[ ! -e $2 ]] || find -H "$2" -xdev -type f
+    elif command -v dpkg-query >/dev/null; then
+        dpkg-query --listfiles "$2"
+    else
+        rpm --query --list "$2"
+    fi
+}
+
+# Folders come last, since one may also hold the programs of other components.
+list_go_modules() {
+    local kind name version subject file
+    local -A seen=()
+    while IFS=$'\t' read -r kind name version subject _; do
+        while IFS= read -r file; do
+            [[ -f $file && -x $file && ! -L $file && $file != *$'\t'* && -z ${seen[$file]:-} ]] || continue
+            seen[$file]=1
+            # `=>` replaces the module above it. A folder in its place has no version.
+            go_build_information "$file" | PROGRAM=$(row go "$name" "$version" "$file") awk -F '\t' -v OFS='\t' '
+                $1 == "mod" || $1 == "dep" { role[++count] = $1; module[count] = $2; version[count] = $3 }
+                $1 == "=>" { version[count] = $3; if ($3 ~ /^v/) module[count] = $2 }
+                END { for (at = 1; at <= count; at++) print ENVIRON["PROGRAM"], role[at], module[at], version[at] }'
+        done < <(files_of "$kind" "$subject")
+    done < <(for kind in file package folder; do awk -F '\t' -v kind="$kind" '$1 == kind' "$PLACED"; done)
 }
 
 containerd_client() {
@@ -170,6 +225,7 @@ main() {
         list_images
     } | sort >"$INVENTORY"
     require_components
+    list_go_modules | sort >>"$INVENTORY"
     [[ ! -e $VHD_STAGING/lib/disk-space.sh ]] || bash "$VHD_STAGING/lib/disk-space.sh"
     if has_own_bom; then
         [[ -s $NOTES ]] || write_notes >"$NOTES"

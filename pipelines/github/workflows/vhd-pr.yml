@@ -65,7 +65,7 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/vhd-install
         with:
-          programs: packer guests
+          programs: packer scanner guests
           source-token: ${{ secrets.VHD_SOURCE_TOKEN }}
       - name: Build it here
         run: exec bash pipelines/scripts/as-root.sh vhd build "$VHD_TARGET" --image-version today --no-cache --out "$RUNNER_TEMP/out"
@@ -73,6 +73,8 @@ jobs:
           UA_TOKEN: ${{ secrets.UA_TOKEN }}
       - name: Boot and check it
         run: exec bash pipelines/scripts/as-root.sh vhd test "$RUNNER_TEMP/out/$VHD_TARGET" --junit "$RUNNER_TEMP/out/junit.xml"
+      - name: Scan it for known vulnerabilities
+        run: exec bash pipelines/scripts/scan.sh "$RUNNER_TEMP/out/$VHD_TARGET"
       - name: Keep the results, but not the disk
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -82,6 +84,7 @@ jobs:
             ${{ runner.temp }}/out/junit.xml
             ${{ runner.temp }}/out/*/*/*.json
             ${{ runner.temp }}/out/*/*/*.log
+            ${{ runner.temp }}/out/*/*/*.sarif
             ${{ runner.temp }}/vhd-logs
 
   # The jobs above differ from run to run, so a branch's rules cannot name them.

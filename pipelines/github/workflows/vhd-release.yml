@@ -98,7 +98,7 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/vhd-install
         with:
-          programs: packer az
+          programs: packer az scanner
           source-token: ${{ secrets.VHD_SOURCE_TOKEN }}
       - name: Build a candidate
         # A build that hangs must leave the job time to clean up.
@@ -111,6 +111,8 @@ jobs:
           UA_TOKEN: ${{ secrets.UA_TOKEN }}
       - name: Boot and check it
         run: exec bash .github/scripts/vhd-signed-in.sh vhd test "$RUNNER_TEMP/out/$VHD_TARGET" --junit "$RUNNER_TEMP/out/junit.xml"
+      - name: Scan it for known vulnerabilities
+        run: exec bash pipelines/scripts/scan.sh "$RUNNER_TEMP/out/$VHD_TARGET"
       - name: Publish it
         run: exec bash .github/scripts/vhd-signed-in.sh vhd publish "$RUNNER_TEMP/out/$VHD_TARGET"
       # The runner kills a cancelled step long before Packer could clean up.

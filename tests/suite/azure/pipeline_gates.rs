@@ -6,7 +6,11 @@ use crate::support::runner::play;
 use crate::support::{Project, runner_output};
 use serde_json::json;
 
-const LOCAL: [&str; 2] = ["Build it here", "Boot and check it"];
+const LOCAL: [&str; 3] = [
+    "Build it here",
+    "Boot and check it",
+    "Scan it for known vulnerabilities",
+];
 const MORE: &str = "vhdbuilder/more.toml";
 const GROUPS: &str = "groups = { pr = ['*'], release = ['*'] }\n";
 

@@ -20,9 +20,10 @@ azure.skip_key_vault = true
 base = { publisher = "MicrosoftWindowsServer", offer = "windowsserver2022", sku = "2022-datacenter-core-smalldisk-g2", version = "20348.5499.260809" }
 "#;
 const LINUX_RELEASE: &str = "pipelines/release-linux.yml";
-pub const STEPS: [&str; 4] = [
+pub const STEPS: [&str; 5] = [
     "Build a candidate",
     "Boot and check it",
+    "Scan it for known vulnerabilities",
     "Publish it",
     "Delete temporary resources",
 ];
@@ -68,7 +69,7 @@ fn slow_a_hotfix_is_released_of_one_target_while_another_fails_and_is_cleaned_up
     };
     let signature = "variable=VHD_FAILURE_SIGNATURE;]sku-not-available";
     assert!(failed.outcome.stderr.contains(signature), "{failed:#?}");
-    assert_eq!(run.titles("debian_12_gen2"), [STEPS[0], STEPS[3]]);
+    assert_eq!(run.titles("debian_12_gen2"), [STEPS[0], STEPS[4]]);
     assert_eq!(run.titles("debian_12_gen2_other"), STEPS);
     bed.assert_nothing_temporary_is_left();
 
@@ -106,7 +107,7 @@ fn slow_the_windows_release_takes_its_version_from_the_patch_level() {
     let run = Run::of(&project, "pipelines/release-windows.yml", &[]);
     assert_eq!(
         run.titles("windows_2022_gen2"),
-        [STEPS[0], STEPS[3]],
+        [STEPS[0], STEPS[4]],
         "{run:#?}"
     );
     let group = bed.wait_for_request("PUT */resourcegroups/vhd-build-windows-*");
@@ -135,7 +136,10 @@ fn slow_the_gate_builds_what_a_change_affects_and_publishes_nothing() {
     let run = Run::with(&project, "pipelines/pr.yml", &on_azure, &[]).succeeds();
     assert!(run.test_results[0].contains(r#"failures="0""#));
     assert_eq!(run.outputs["targets.VHD_TARGET_COUNT"], "1");
-    assert_eq!(run.titles("debian_12_gen2"), [0, 1, 3].map(|at| STEPS[at]));
+    assert_eq!(
+        run.titles("debian_12_gen2"),
+        [0, 1, 2, 4].map(|at| STEPS[at])
+    );
     assert!(
         bed.requests_like(&format!("PUT {}", version_id(DEBIAN, "*")))
             .is_empty()

@@ -48,7 +48,7 @@ fn slow_a_release_signs_in_and_publishes_only_what_is_locked() {
 
     std::fs::remove_file(project.path("vhdbuilder/vhd.lock")).unwrap();
     let run = play(&project, "vhd-release.yml", context);
-    assert_eq!(run.titles(DEBIAN), [STEPS[0], STEPS[3]]);
+    assert_eq!(run.titles(DEBIAN), [STEPS[0], STEPS[4]]);
     let is_refusal = |text: &str| text.contains("::error::`vhdbuilder/vhd.lock` does not exist");
     assert!(run.steps.iter().any(|it| is_refusal(&it.outcome.stderr)));
     bed.enter(|| drop(issuer));

@@ -31,6 +31,7 @@ fn each_manifest_of_the_workspace_pages_plans_every_target() {
         "docs/kubeadm.md",
         "docs/declarations.md",
         "docs/testing.md",
+        "docs/scanning.md",
     ] {
         let text = std::fs::read_to_string(repository(page)).unwrap();
         for example in blocks(&text, "toml") {

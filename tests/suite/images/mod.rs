@@ -21,6 +21,7 @@ mod manual;
 mod node;
 mod provisioner;
 mod same_files;
+mod scan;
 mod secrets;
 mod signals;
 mod up_to_date;

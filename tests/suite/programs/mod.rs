@@ -7,3 +7,5 @@ mod pipeline_schema;
 mod powershell;
 mod python;
 mod released;
+mod scan;
+mod scan_policy;

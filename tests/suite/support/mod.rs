@@ -18,6 +18,7 @@ pub mod review;
 pub mod runner;
 pub mod runner_output;
 pub mod running;
+pub mod scanners;
 pub mod server;
 pub mod vendor;
 

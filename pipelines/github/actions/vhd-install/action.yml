@@ -3,7 +3,7 @@ description: Installs vhd and other programs, in the versions of pipelines/versi
 
 inputs:
   programs:
-    description: Which of `packer`, `az` and `guests` to install besides vhd.
+    description: Which of `packer`, `az`, `scanner` and `guests` to install besides vhd.
     default: ""
   source-token:
     description: A token that can read the repository in VHD_SOURCE, if that is private.

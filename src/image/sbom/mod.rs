@@ -1,6 +1,9 @@
 //! `sbom.cdx.json`: a guest's inventory in CycloneDX. It has no time and no serial number, so
 //! equal images give equal bytes.
 
+pub mod go;
+pub mod packages;
+
 use super::inventory::{self, Inventory, System};
 use crate::components::Reference;
 use anyhow::Result;
@@ -20,12 +23,13 @@ pub struct Sbom {
     pub components: Vec<Entry>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
     #[serde(rename = "bom-ref")]
-    id: String,
-    /// `operating-system`, `library` (an OS package or update), `application` or `container`.
+    pub id: String,
+    /// `operating-system`, `library` (an OS package or update), `application`, `container` or
+    /// `framework` (a Go module).
     #[serde(rename = "type")]
     pub kind: String,
     pub name: String,
@@ -39,18 +43,21 @@ pub struct Entry {
     hashes: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     evidence: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpe: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    properties: Vec<Value>,
 }
 
 impl Sbom {
     pub fn new(inventory: &Inventory, target: &str, image_version: &str) -> Result<Self> {
         let system = &inventory.system;
-        let mut components = vec![Entry {
-            description: Some(system.description.clone()),
-            ..Entry::new("operating-system", &system.id, &system.version)
-        }];
         let updates = inventory.updates.iter();
-        components.extend(updates.map(|name| Entry::new("library", name, "")));
-        let packages = inventory.packages.iter().map(|it| package(it, system));
+        let mut components = Vec::from_iter(updates.map(|name| Entry::new("library", name, "")));
+        let all = &inventory.packages;
+        let packages = all
+            .iter()
+            .map(|package| packages::entry(package, &packages::Source::of(package, all), system));
         let files = inventory.files.iter().map(file);
         for entry in packages
             .chain(files)
@@ -58,11 +65,25 @@ impl Sbom {
         {
             components.push(entry?);
         }
+        components.extend(go::entries(&inventory.go_modules)?);
+        Ok(Self::of(system, components, target, image_version))
+    }
+
+    pub fn of(
+        system: &System,
+        mut components: Vec<Entry>,
+        target: &str,
+        image_version: &str,
+    ) -> Self {
+        components.push(Entry {
+            description: Some(system.description.clone()),
+            ..Entry::new("operating-system", &system.id, &system.version)
+        });
         components.sort_by(|a, b| a.id.cmp(&b.id));
         components.dedup_by(|a, b| a.id == b.id);
         let tool =
             json!({ "type": "application", "name": "vhd", "version": env!("CARGO_PKG_VERSION") });
-        Ok(Self {
+        Self {
             bom_format: "CycloneDX".to_owned(),
             spec_version: "1.6".to_owned(),
             version: 1,
@@ -71,7 +92,7 @@ impl Sbom {
                 "component": { "type": "file", "name": target, "version": image_version },
             }),
             components,
-        })
+        }
     }
 }
 
@@ -83,6 +104,23 @@ impl Entry {
             name: name.to_owned(),
             version: version.to_owned(),
             ..Self::default()
+        }
+    }
+
+    /// Where on the image it lies, if it is no OS package.
+    pub fn paths(&self) -> Vec<&str> {
+        let listed = self
+            .evidence
+            .iter()
+            .flat_map(|it| it["occurrences"].as_array());
+        Vec::from_iter(listed.flatten().flat_map(|it| it["location"].as_str()))
+    }
+
+    fn found_at<'a>(self, paths: impl IntoIterator<Item = &'a str>) -> Self {
+        let places = Vec::from_iter(paths.into_iter().map(|it| json!({ "location": it })));
+        Self {
+            evidence: Some(json!({ "occurrences": places })),
+            ..self
         }
     }
 
@@ -102,40 +140,16 @@ fn hashes(sha256: &str) -> Option<Value> {
     Some(json!([{ "alg": "SHA-256", "content": sha256 }]))
 }
 
-/// Scanners match advisories by `upstream`, the source package.
-fn package(package: &inventory::Package, system: &System) -> Result<Entry> {
-    let epoch = package
-        .version
-        .split_once(':')
-        .filter(|_| package.format == "rpm");
-    let (epoch, version) = epoch.unwrap_or(("", &package.version));
-    let mut purl = PackageUrl::new(&package.format, &package.name)?;
-    purl.with_namespace(&system.id)?.with_version(version)?;
-    let upstream = if package.source == package.name {
-        ""
-    } else {
-        &package.source
-    };
-    let qualifiers = [
-        ("arch", package.arch.as_str()),
-        ("distro", &format!("{}-{}", system.id, system.version)),
-        ("epoch", epoch),
-        ("upstream", upstream),
-    ];
-    Entry::new("library", &package.name, &package.version).with_purl(purl, &qualifiers)
-}
-
 fn file(file: &inventory::File) -> Result<Entry> {
     let mut purl = PackageUrl::new("generic", &file.component)?;
     if !file.version.is_empty() {
         purl.with_version(&file.version)?;
     }
     let checksum = format!("sha256:{}", file.sha256);
-    let entry = Entry::new("application", &file.component, &file.version);
+    let entry = Entry::new("application", &file.component, &file.version).found_at([&*file.path]);
     Ok(Entry {
         id: format!("file:{}:{}", file.path, file.sha256),
         hashes: hashes(&file.sha256),
-        evidence: Some(json!({ "occurrences": [{ "location": file.path }] })),
         ..entry.with_purl(purl, &[("checksum", &checksum)])?
     })
 }
