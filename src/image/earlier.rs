@@ -83,6 +83,9 @@ fn facts(record: &Record, contents: &Contents) -> Facts {
     add("build", "base", &record.base.to_string());
     add("build", "builder", &record.builder);
     add("build", "sku", &record.sku);
+    if let Some(epoch) = record.source_date_epoch {
+        add("build", "SOURCE_DATE_EPOCH", &epoch.to_string());
+    }
     if let Some(pis) = &record.pis {
         add("build", "pre-provisioning", &pis.name);
     }

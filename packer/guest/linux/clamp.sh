@@ -4,9 +4,13 @@
 set -euo pipefail
 
 clamp() {
-    local epoch mounts
+    local epoch mount mounts=()
     epoch=$(<"${0%/*}/epoch")
-    mapfile -t mounts < <(findmnt --list --noheadings --output TARGET --types ext4,xfs,btrfs,vfat --options rw)
+    # What a container has from its host lies in /run.
+    while read -r mount; do
+        [[ $mount == /run/* || ! -w $mount ]] || mounts+=("$mount")
+    done < <(findmnt --list --noheadings --output TARGET --types ext4,xfs,btrfs,vfat)
+    ((${#mounts[@]} > 0)) || return
     # A mount point shows the time of what is mounted on it, which may be memory or read-only.
     find "${mounts[@]}" -xdev -ignore_readdir_race -newermt "@$epoch" \
         \( -fstype ext4 -o -fstype xfs -o -fstype btrfs -o -fstype vfat \) -print0 |
@@ -23,5 +27,5 @@ clamp_at_shutdown() {
 
 # journald outlives every unit, and would go on writing.
 journalctl --relinquish-var || true
-clamp || echo "vhd-warning some files keep a time after SOURCE_DATE_EPOCH; build.log names them"
+clamp || echo "vhd-warning some files keep a time after SOURCE_DATE_EPOCH; see build.log"
 [[ ${1:-} == --again ]] || clamp_at_shutdown

@@ -29,6 +29,7 @@ fn the_hosts_time_reaches_generators_steps_files_the_footer_and_a_repeat() {
     ));
     Outcome::of(build.env("SOURCE_DATE_EPOCH", EPOCH.to_string())).succeeds();
     assert_eq!(project.record()["source_date_epoch"], EPOCH);
+    assert_eq!(project.record()["warnings"], serde_json::json!([]));
 
     let disk = project.disk();
     for path in ["/generated", "/stepped"] {
