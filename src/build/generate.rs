@@ -10,11 +10,21 @@ use crate::plan::{Plan, epoch, facts};
 use crate::workspace::content::{Content, Reading};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The digests of the files that generators' commands name: the program, and any in the workspace.
 pub fn programs(plan: &Plan, root: &Path) -> Result<Digests> {
     let mut digests = Digests::new();
+    for (name, path) in named_files(plan, root) {
+        let key = format!("`{name}`, which a generator uses");
+        digests.insert(key, digest::of_file(&path)?);
+    }
+    Ok(digests)
+}
+
+/// The paths of those files, by the words that name them.
+pub fn named_files(plan: &Plan, root: &Path) -> BTreeMap<String, PathBuf> {
+    let mut files = BTreeMap::new();
     let generated = || plan.files.iter().filter(|file| file.generate.is_some());
     for generator in generated().flat_map(|file| &file.generate) {
         let on_path = generator.command.first().filter(|it| !it.contains('/'));
@@ -32,12 +42,11 @@ pub fn programs(plan: &Plan, root: &Path) -> Result<Digests> {
                 && !is_output
                 && (!name.starts_with('/') || name == generator.command[0])
             {
-                let key = format!("`{name}`, which a generator uses");
-                digests.insert(key, digest::of_file(&path)?);
+                files.insert(name, path);
             }
         }
     }
-    Ok(digests)
+    files
 }
 
 /// `files`, each with its content. `scratch` must outlive them.

@@ -3,8 +3,8 @@
 use crate::builder::job::{Job, Options};
 use crate::components::lock::LOCK;
 use crate::image::contents::Contents;
-use crate::image::record::{Difference, Likeness, Record};
-use crate::plan::pins::{self, Pins};
+use crate::image::record::Record;
+use crate::plan::pins::Pins;
 use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -33,9 +33,7 @@ pub fn judge(job: &Job, options: &Options, folder: &Path, record: &mut Record) -
         }
     }
     if let Some(earlier) = &pins.earlier {
-        let mut likeness = earlier.compare(record, &contents);
-        add_steps(&mut likeness, &earlier.record, record);
-        record.like = Some(likeness);
+        record.like = Some(earlier.compare(record, &contents));
     }
     Ok(())
 }
@@ -80,20 +78,6 @@ fn unlocked(pins: &Pins, contents: &Contents, options: &Options) -> Result<Optio
         bail!("{message}\nbuild without `--locked`, and give that build to `vhd lock --packages`");
     }
     Ok(Some(message))
-}
-
-fn add_steps(likeness: &mut Likeness, old: &Record, new: &Record) {
-    let [old, new] = [old, new].map(|record| {
-        let names = record.trace.steps.iter().map(|step| step.name.clone());
-        BTreeSet::from_iter(names.filter(|name| !pins::is_step(name)))
-    });
-    let differences = old.symmetric_difference(&new).map(|name| Difference {
-        kind: "step".to_owned(),
-        name: name.clone(),
-        from: old.contains(name).then(|| "run".to_owned()),
-        to: new.contains(name).then(|| "run".to_owned()),
-    });
-    likeness.differences.extend(differences);
 }
 
 fn listed(names: &BTreeSet<&str>) -> String {

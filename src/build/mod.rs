@@ -9,6 +9,7 @@ mod likeness;
 mod output;
 pub mod pis;
 pub mod rendering;
+pub mod revision;
 mod secrets;
 
 pub use leftovers::FailedBuild;

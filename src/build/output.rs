@@ -2,19 +2,20 @@
 
 use crate::builder::job::{Digests, Inputs, Job, Made, Options, Work};
 use crate::components::{Component, shown};
-use crate::host::process::Program;
-use crate::host::{cancel, files};
+use crate::host::{cancel, digest, files};
 use crate::image::artifact::{self, Artifact};
 use crate::image::inventory::Inventory;
-use crate::image::record::{self, ComponentUsed, MappedFile, Output, Record};
+use crate::image::provenance;
+use crate::image::record::{self, ComponentUsed, MappedFile, Output, Record, Uncommitted};
 use crate::image::sbom::{self, Sbom};
 use crate::packer::recipe::{INVENTORY, RECORDS, downloaded_name};
 use crate::packer::windows;
 use crate::plan::files::File;
 use crate::plan::steps::Action;
+use crate::plan::{Plan, epoch, facts};
 use crate::report::Problem;
 use anyhow::Result;
-use std::path::Path;
+use serde_json::json;
 use walkdir::WalkDir;
 
 /// What a job finds in its output folder.
@@ -68,6 +69,10 @@ pub fn existing(
 
 fn difference(found: &Artifact, job: &Job, options: &Options) -> Result<Option<String>> {
     let (record, plan) = (&found.record, &job.plan);
+    let is_clean = |it: &Option<Uncommitted>| it.as_ref().is_some_and(|it| it.count == 0);
+    // A bake cannot mend the record of its parent.
+    let is_committed = is_clean(&options.revision.uncommitted)
+        && (job.parent.iter()).all(|parent| is_clean(&parent.record.uncommitted));
     let why = if record.builder != plan.builder.name {
         &format!("a build with `{}`", record.builder)
     } else if record.fingerprint != plan.fingerprint()? {
@@ -78,6 +83,8 @@ fn difference(found: &Artifact, job: &Job, options: &Options) -> Result<Option<S
         "a build whose files have changed"
     } else if !options.use_layers && record.trace.steps.iter().any(|step| step.cached) {
         "a build from cached layers"
+    } else if options.overwrite && is_committed && !is_clean(&record.uncommitted) {
+        "a build from before the commit"
     } else {
         return Ok(None);
     };
@@ -164,7 +171,9 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         definition: plan.settings.definition.clone(),
         kubernetes_version: plan.settings.kubernetes_version.clone().map(Into::into),
         platform: plan.settings.platform,
-        commit: commit(&work.options.root),
+        commit: work.options.revision.commit.clone(),
+        repository: work.options.revision.repository.clone(),
+        uncommitted: work.options.revision.uncommitted.clone(),
         started_at: work.started_at,
         seconds: (chrono::Utc::now() - work.started_at).num_milliseconds() as f64 / 1000.0,
         base: made.base,
@@ -179,6 +188,8 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         apt_snapshot: plan.network.apt_snapshot.clone(),
         source_date_epoch: plan.source_date_epoch,
         disk_used_bytes: inventory.disk_used_bytes,
+        size: work.journal.size().clone(),
+        step_digests: Some(step_digests(plan)?),
         trace: work.journal.trace().clone(),
         tasks: work.journal.tasks().clone(),
         outputs: made.outputs,
@@ -189,11 +200,19 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         (record.platform, record.declared) = (parent.platform, parent.declared);
         (record.base, record.files) = (parent.base, parent.files);
         (record.components, record.apt_snapshot) = (parent.components, parent.apt_snapshot);
+        record.uncommitted = Uncommitted::of_both(record.uncommitted, parent.uncommitted);
+        if let Some(own) = &mut record.step_digests {
+            let inherited = parent.step_digests.into_iter().flatten();
+            own.extend(inherited.map(|(name, it)| (format!("{name} of the parent"), it)));
+        }
     }
     super::likeness::judge(job, work.options, work.result, &mut record)?;
+    let text = serde_json::to_string_pretty(&record)? + "\n";
+    let statement = provenance::statement(&record, &digest::of_bytes(&text));
+    files::write_atomically(&work.result.join(record::FILE_NAME), text)?;
     files::write_atomically(
-        &work.result.join(record::FILE_NAME),
-        serde_json::to_string_pretty(&record)? + "\n",
+        &work.result.join(provenance::FILE_NAME),
+        serde_json::to_string_pretty(&statement)? + "\n",
     )?;
 
     work.journal.require_whole()?;
@@ -238,7 +257,25 @@ fn used(component: &Component) -> ComponentUsed {
     }
 }
 
-fn commit(root: &Path) -> Option<String> {
-    let git = Program::new("find the commit", "git", ["rev-parse", "HEAD"]).within(root);
-    Some(git.read().ok()?.trim().to_owned())
+/// Without what `vhd` tells every step of the target, the builder and the time.
+fn step_digests(plan: &Plan) -> Result<Digests> {
+    let (target, settings) = (&plan.target, &plan.settings);
+    let facts = facts::of(target, &settings.sku, plan.builder.name, settings.platform);
+    let written = settings.env.iter().filter(|it| it.0.0 == epoch::VARIABLE);
+    let times = written.map(|(_, value)| value.0.clone());
+    let times = times.chain(plan.source_date_epoch.map(|seconds| seconds.to_string()));
+    let times = times.map(|time| (epoch::VARIABLE.to_owned(), time));
+    let facts = Vec::from_iter(facts.into_iter().chain(times));
+    let digests = plan.steps.iter().map(|step| {
+        let mut env = step.env.clone();
+        env.retain(|name, value| !facts.contains(&(name.clone(), value.clone())));
+        let action = match &step.action {
+            Action::Script { content, .. } => json!(content.sha256),
+            Action::Reboot { reboot } => json!(reboot),
+            Action::Download(download) => json!([download.from, download.to.0]),
+        };
+        let digest = digest::of_value(&(action, env, &step.env_from, &step.secrets))?;
+        Ok((step.name.clone(), digest))
+    });
+    digests.collect()
 }

@@ -4,7 +4,7 @@ use crate::azure::site::SiteArgs;
 use crate::components::Component;
 use crate::host::files::Staging;
 use crate::image::artifact::Artifact;
-use crate::image::record::{BaseUsed, Candidate, Output};
+use crate::image::record::{BaseUsed, Candidate, Output, Uncommitted};
 use crate::image::version::ImageVersion;
 use crate::packer::journal::Journal;
 use crate::packer::secrets::Secrets;
@@ -30,6 +30,15 @@ pub struct Options {
     pub preflight: bool,
     pub site: SiteArgs,
     pub signatures: Signatures,
+    pub revision: Revision,
+}
+
+/// What git says of the workspace as the command starts.
+#[derive(Default)]
+pub struct Revision {
+    pub commit: Option<String>,
+    pub repository: Option<String>,
+    pub uncommitted: Option<Uncommitted>,
 }
 
 /// One image to make.

@@ -83,7 +83,7 @@ pub struct Args {
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix_of(directory, &args.plan.release, |matrix| {
         let root = matrix.workspace.root.clone();
-        let options = Options {
+        let mut options = Options {
             out: std::path::absolute(args.out.clone().unwrap_or_else(|| root.join("out")))?,
             overwrite: args.overwrite,
             use_layers: !args.no_cache,
@@ -92,6 +92,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             preflight: !args.no_preflight,
             site: args.site.clone(),
             signatures: Signatures::load(matrix.workspace)?,
+            revision: Default::default(),
             root,
         };
         let versions = args.versions.read(matrix)?;
@@ -116,6 +117,8 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             }
             plans.push(plan);
         }
+        let config = args.pis.as_deref();
+        options.revision = build::revision::read(matrix, &plans, config, &options.out)?;
         components::report_warnings(matrix.workspace, &plans)?;
         pins::review(&plans, &plan_options.let_go)?;
         if args.locked {

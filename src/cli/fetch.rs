@@ -136,6 +136,7 @@ fn keep(
         preflight: !args.no_preflight,
         site: Default::default(),
         signatures: Signatures::load(matrix.workspace)?,
+        revision: crate::build::revision::read(matrix, std::slice::from_ref(&plan), None, into)?,
     };
     let record = filling.finish(plan, version, options)?;
     like::tell(&record);

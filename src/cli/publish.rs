@@ -4,6 +4,7 @@ use crate::host::{self, cancel};
 use crate::image::artifact::Artifact;
 use crate::plan::{self, network::Network};
 use crate::release::publish::{self, Options};
+use crate::release::publish_commit;
 use crate::release::publish_regions::Regions;
 use crate::report::{Problem, pipeline};
 use anyhow::Result;
@@ -57,6 +58,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             .into());
     }
     super::with_matrix(directory, |matrix| {
+        publish_commit::judge(&artifact.record, matrix.workspace)?;
         let settings = plan::azure::settings_of(matrix, &artifact.record.image)?;
         let options = Options {
             site: args.site.clone(),

@@ -2,7 +2,8 @@
 
 use super::deadline::Deadline;
 use super::janitor::{self, News};
-use super::orphans::{self, STAGING_PREFIX};
+use super::orphans;
+pub use super::orphans::STAGING_PREFIX;
 use crate::report::{self, Problem, Source};
 use anyhow::{Context, Result};
 use fs_err::File;

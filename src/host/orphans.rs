@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Starts the name of each scratch folder.
-pub(super) const STAGING_PREFIX: &str = ".vhd-staging-";
+pub const STAGING_PREFIX: &str = ".vhd-staging-";
 /// Marks a program and all that it starts.
 pub(super) const STARTED_IN: &str = "VHD_STARTED_IN";
 /// A guest that has been killed still has its disk to flush.

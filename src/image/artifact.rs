@@ -1,11 +1,11 @@
 //! A finished image with its records: how it is named, found and verified.
 
 use super::record::{FILE_NAME, Output, Record};
-use super::{qcow2, vhd};
+use super::{provenance, qcow2, vhd};
 use crate::report::Problem;
 use crate::workspace::settings::DiskFormat;
 use anyhow::Result;
-use chrono::{DateTime, TimeDelta};
+use chrono::DateTime;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -78,7 +78,8 @@ impl Artifact {
 
     fn made(&self, file: &Path) -> bool {
         let recorded = self.record.outputs.keys().map(String::as_str);
-        let mut names = recorded.chain([FILE_NAME, "build.log", "vhd-publishing-info.json"]);
+        let later = ["build.log", "vhd-publishing-info.json"];
+        let mut names = (recorded.chain([FILE_NAME, provenance::FILE_NAME])).chain(later);
         names.any(|name| fs_err::canonicalize(self.folder.join(name)).is_ok_and(|it| it == file))
     }
 
@@ -127,8 +128,12 @@ impl Artifact {
     /// Hashing a disk is slow, so one that the kernel has seen no change to since the build ended
     /// is taken on trust. Unlike the time of modification, that of change cannot be set.
     pub fn is_intact(&self) -> bool {
-        let lasted = TimeDelta::try_milliseconds((self.record.seconds * 1000.0) as i64);
-        let ended_at = lasted.and_then(|it| self.record.started_at.checked_add_signed(it));
+        let ended_at = self.record.ended_at();
+        // Records of earlier releases have neither.
+        if self.record.step_digests.is_some() && !self.folder.join(provenance::FILE_NAME).is_file()
+        {
+            return false;
+        }
         self.record.outputs.iter().all(|(name, output)| {
             let path = self.folder.join(name);
             let Some(file) = path.metadata().ok().filter(|it| it.len() == output.size) else {

@@ -18,6 +18,8 @@ pub struct Earlier {
     pub folder: PathBuf,
     pub record: Record,
     pub contents: Contents,
+    /// Of its `build.json`.
+    sha256: String,
 }
 
 /// By the kind and the name of a thing.
@@ -42,6 +44,7 @@ impl Earlier {
         }
         Ok(Self {
             contents: Contents::read(&folder)?,
+            sha256: digest::of_file(&folder.join(super::record::FILE_NAME))?,
             folder,
             record,
         })
@@ -52,7 +55,8 @@ impl Earlier {
     }
 
     pub fn compare(&self, record: &Record, contents: &Contents) -> Likeness {
-        let (old, new) = (facts(&self.record, &self.contents), facts(record, contents));
+        let old = facts(&self.record, &self.contents, record);
+        let new = facts(record, contents, &self.record);
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let differences = keys.into_iter().filter_map(|key @ (kind, name)| {
             let (from, to) = (old.get(key).cloned(), new.get(key).cloned());
@@ -68,12 +72,14 @@ impl Earlier {
         Likeness {
             image_version: self.record.image_version.clone(),
             fingerprint: self.record.fingerprint.clone(),
+            sha256: Some(self.sha256.clone()),
             differences: differences.collect(),
         }
     }
 }
 
-fn facts(record: &Record, contents: &Contents) -> Facts {
+/// Those that can be compared with `other`.
+fn facts(record: &Record, contents: &Contents, other: &Record) -> Facts {
     let mut facts = Facts::new();
     let mut add = |kind, name: &str, value: &str| {
         let known = facts.entry((kind, name.to_owned())).or_default();
@@ -118,6 +124,9 @@ fn facts(record: &Record, contents: &Contents) -> Facts {
         let details = serde_json::json!(declared.details).to_string();
         let name = format!("{} {}", declared.kind.noun(), declared.name);
         add("declaration", &name, &details);
+    }
+    for (name, digest) in record.steps_beside(other) {
+        add("step", name, digest);
     }
     facts
 }

@@ -19,4 +19,7 @@ pub struct Parent {
     pub sha256: Option<String>,
     /// Of its gallery version, if it was built on Azure.
     pub id: Option<String>,
+    /// Of the workspace that it was built from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }

@@ -11,13 +11,15 @@ use crate::workspace::settings::Platform;
 use crate::workspace::target::Target;
 use crate::workspace::values::Mode;
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub const FILE_NAME: &str = "build.json";
 pub const FORMAT: u32 = 1;
+/// The steps that `vhd` adds to hold OS packages to their pins, and to release them.
+pub const PIN_STEPS: [&str; 2] = ["vhd-hold-packages", "vhd-release-packages"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -36,6 +38,12 @@ pub struct Record {
     pub platform: Platform,
     /// Of the workspace, if it is in git.
     pub commit: Option<String>,
+    /// The URL of git's remote `origin`, without a login.
+    #[serde(default)]
+    pub repository: Option<String>,
+    /// As the command started. Null if that is not known.
+    #[serde(default)]
+    pub uncommitted: Option<Uncommitted>,
     pub started_at: DateTime<Utc>,
     pub seconds: f64,
     pub base: BaseUsed,
@@ -63,19 +71,37 @@ pub struct Record {
     /// Null unless the host gave one, or the build that this one is like.
     #[serde(default)]
     pub source_date_epoch: Option<u32>,
+    /// Of the root file system before generalisation, with caches and the staging folder.
     pub disk_used_bytes: Option<u64>,
+    /// Null if the finished image was not measured.
+    #[serde(default)]
+    pub size: Option<super::size::Size>,
+    /// Of each step's script and its own variables, by name. Null in a record of an earlier release.
+    #[serde(default)]
+    pub step_digests: Option<BTreeMap<String, String>>,
     #[serde(flatten)]
     pub trace: Trace,
     /// The host's work. Tasks may overlap.
     pub tasks: Vec<Timing>,
-    /// The other files of the output folder, `build.log` aside.
+    /// The other files of the output folder, but for `build.log` and the provenance, which names this one.
     pub outputs: BTreeMap<String, Output>,
+}
+
+/// The files that are not as the commit has them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Uncommitted {
+    pub count: usize,
+    /// The first of them, from the top of the repository.
+    pub paths: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Likeness {
     pub image_version: String,
     pub fingerprint: String,
+    /// Of its `build.json`.
+    #[serde(default)]
+    pub sha256: Option<String>,
     pub differences: Vec<Difference>,
 }
 
@@ -159,7 +185,55 @@ impl Output {
     }
 }
 
+impl Uncommitted {
+    const MOST_PATHS: usize = 100;
+
+    pub fn of(paths: BTreeSet<String>) -> Self {
+        Self {
+            count: paths.len(),
+            paths: paths.into_iter().take(Self::MOST_PATHS).collect(),
+        }
+    }
+
+    /// Of an image that is made from another. What is not known of one is not known of both.
+    pub fn of_both(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        let is_known = one.is_some() && other.is_some();
+        let sides = Vec::from_iter(one.into_iter().chain(other));
+        let least = sides.iter().map(|side| side.count).max()?;
+        let mut both = Self::of(sides.into_iter().flat_map(|side| side.paths).collect());
+        both.count = both.count.max(least);
+        (is_known || both.count > 0).then_some(both)
+    }
+
+    /// `None` if all was committed.
+    pub fn listed(&self) -> Option<String> {
+        let shown = self.paths.iter().take(5).map(|path| format!("`{path}`"));
+        let shown = Vec::from_iter(shown);
+        match self.count.saturating_sub(shown.len()) {
+            _ if self.count == 0 => None,
+            0 => Some(shown.join(", ")),
+            more => Some(format!("{} and {more} more", shown.join(", "))),
+        }
+    }
+}
+
 impl Record {
+    /// Each step with what can be compared with those of `other`: its digest if both records have
+    /// digests, and otherwise only that it was run.
+    pub fn steps_beside<'a>(&'a self, other: &Self) -> BTreeMap<&'a String, &'a str> {
+        let mut steps: BTreeMap<_, _> = match (&self.step_digests, &other.step_digests) {
+            (Some(own), Some(_)) => own.iter().map(|(name, it)| (name, it.as_str())).collect(),
+            _ => (self.trace.steps.iter().map(|step| (&step.name, "run"))).collect(),
+        };
+        steps.retain(|name, _| !PIN_STEPS.contains(&name.as_str()));
+        steps
+    }
+
+    pub fn ended_at(&self) -> Option<DateTime<Utc>> {
+        let lasted = TimeDelta::try_milliseconds((self.seconds * 1000.0) as i64)?;
+        self.started_at.checked_add_signed(lasted)
+    }
+
     pub fn component_versions(&self) -> Vec<(&str, &str)> {
         Vec::from_iter(self.components.iter().map(|it| (&*it.name, &*it.version)))
     }

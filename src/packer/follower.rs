@@ -5,6 +5,7 @@ use super::journal::{Journal, timing};
 use super::places::Places;
 use super::recipe::Recipe;
 use crate::host::deadline::Deadline;
+use crate::image::size::Size;
 use crate::plan::Plan;
 use std::collections::VecDeque;
 use std::process::ExitStatus;
@@ -48,6 +49,8 @@ pub struct Follower<'a> {
     places: Places,
     is_cleaning_up: bool,
     cause: Option<String>,
+    /// What the guest has said so far of the finished image's size.
+    size: String,
     pub is_sealed: bool,
 }
 
@@ -64,6 +67,7 @@ impl<'a> Follower<'a> {
             places: Places::default(),
             is_cleaning_up: false,
             cause: None,
+            size: String::new(),
             is_sealed: false,
         }
     }
@@ -100,7 +104,17 @@ impl<'a> Follower<'a> {
             self.places = Places::default();
         } else if let Some(warning) = line.strip_prefix("vhd-warning ") {
             self.journal.warn(warning);
+        } else if let (Some(piece), Some("seal")) =
+            (line.strip_prefix("vhd-size "), self.operation())
+        {
+            self.size += piece.trim();
         } else if line == "vhd-sealed" && self.operation() == Some("seal") {
+            *self.journal.size() = Size::decode(&self.size)
+                .inspect_err(|why| {
+                    let lost = "the image's size is not recorded";
+                    self.journal.warn(&format!("{lost}: {why:#}"));
+                })
+                .ok();
             self.deadline = Deadline::new("Packer to finish");
             self.is_sealed = true;
         } else if PACKER_CHATTER.iter().any(|start| line.starts_with(start)) {

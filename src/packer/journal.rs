@@ -1,6 +1,7 @@
 //! The account of one build: its log, its progress, and how long each part took.
 
 use crate::image::record::{Timing, Trace};
+use crate::image::size::Size;
 use crate::report::pipeline::{self, Severity};
 use crate::report::progress::Progress;
 use crate::report::redact;
@@ -20,6 +21,7 @@ pub struct Journal {
     failed_write: OnceLock<String>,
     trace: Mutex<Trace>,
     tasks: Mutex<Vec<Timing>>,
+    size: Mutex<Option<Size>>,
     has_shared_secrets: AtomicBool,
     last_layer: Mutex<Option<LayerReached>>,
 }
@@ -45,6 +47,7 @@ impl Journal {
             failed_write: OnceLock::new(),
             trace: Mutex::default(),
             tasks: Mutex::default(),
+            size: Mutex::default(),
             has_shared_secrets: AtomicBool::new(false),
             last_layer: Mutex::default(),
         })
@@ -109,6 +112,10 @@ impl Journal {
 
     pub fn trace(&self) -> MutexGuard<'_, Trace> {
         self.trace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn size(&self) -> MutexGuard<'_, Option<Size>> {
+        self.size.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn last_layer(&self) -> MutexGuard<'_, Option<LayerReached>> {

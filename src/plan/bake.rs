@@ -75,6 +75,7 @@ pub fn on(bake: &Plan, parent: &Artifact, name: &str, config: &Value) -> Plan {
             fingerprint: record.fingerprint.clone(),
             sha256: parent.disk_sha256().map(str::to_owned),
             id: record.candidate.as_ref().map(|found| found.id.to_string()),
+            commit: record.commit.clone(),
         },
     });
     plan

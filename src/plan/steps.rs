@@ -20,13 +20,14 @@ pub const IMAGE_DATE: &str = "IMAGE_DATE";
 /// Linux starts no program with a variable above 128 KiB.
 const LONGEST_VALUE: usize = 100_000;
 /// What a build itself puts in the output folder.
-pub const RESERVED_OUTPUTS: [&str; 9] = [
+pub const RESERVED_OUTPUTS: [&str; 10] = [
     "image-version",
     "image-bom.json",
     "sbom.cdx.json",
     "release-notes.txt",
     "build.json",
     "build.log",
+    "provenance.intoto.json",
     "vhd-publishing-info.json",
     "pis",
     "provisioning-scripts.zip",

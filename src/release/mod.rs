@@ -5,6 +5,7 @@ mod latest;
 pub mod lock;
 pub mod notes;
 pub mod publish;
+pub mod publish_commit;
 mod publish_info;
 pub mod publish_regions;
 mod publish_source;

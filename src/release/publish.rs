@@ -254,7 +254,9 @@ impl Release<'_> {
         tags = tags.with(tags::SOURCE, self.shipment.identity);
         tags = tags.with(tags::SERVED, tags::NO);
         if let Some(commit) = &self.record.commit {
-            tags = tags.with("vhd-commit", commit);
+            let is_dirty = (self.record.uncommitted.iter()).any(|files| files.count > 0);
+            let mark = if is_dirty { "-dirty" } else { "" };
+            tags = tags.with("vhd-commit", &format!("{commit}{mark}"));
         }
         if let Some(release) = &self.record.kubernetes_version {
             tags = tags.with(tags::KUBERNETES, &format!("v{release}"));

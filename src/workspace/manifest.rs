@@ -65,12 +65,22 @@ pub struct Manifest {
     pub review: ReviewEntry,
     /// What fails `vhd scan`, and what is excepted.
     pub scan: ScanEntry,
+    /// What `vhd publish` asks of a build.
+    pub publish: PublishEntry,
     /// What `vhd test` runs on a booted copy of a finished image.
     pub check: Vec<At<CheckEntry>>,
     /// How a machine made from an image becomes a node.
     pub provisioner: Vec<At<ProvisionerEntry>>,
     /// What to leave out of builtin.
     pub remove: Vec<At<RemoveEntry>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PublishEntry {
+    /// Refuse a build unless its record shows that all was committed. By default, uncommitted
+    /// changes are a warning.
+    pub require_commit: Option<At<bool>>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

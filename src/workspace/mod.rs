@@ -152,6 +152,14 @@ impl Workspace {
         Ok(Some(content))
     }
 
+    /// The paths of the manifests, and of all that `content` has been asked for.
+    pub fn paths_read(&self) -> Vec<String> {
+        let contents = self.contents.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = self.documents.iter().filter(|it| it.author == Author::Own);
+        let manifests = own.map(|document| document.source.name.clone());
+        Vec::from_iter(manifests.chain(contents.keys().map(|(path, _)| path.clone())))
+    }
+
     /// The file that an entry at `origin` names, which must exist.
     pub fn require(&self, path: &str, reading: Reading, origin: &Origin) -> Result<Content> {
         let content = self.content(path, reading)?;

@@ -68,6 +68,18 @@ download = { from = 'C:\seen', to = "seen.txt" }
     Assert-Equal (Test-Path $env:VHD_STAGING) $false
 }
 
+Test 'sealing reports the bytes of the volume and of each component' {
+    Copy-Item "$Repository/packer/guest/windows/run.ps1" $env:VHD_STAGING
+    Set-File "$env:SystemDrive/k/tools/a.exe" 'abc'
+    Set-File "$env:SystemDrive/k/tools/below/[b].exe" 'defgh'
+    $tools = "$env:SystemDrive/k/tools"
+    Set-File "$env:VHD_STAGING/components/placed.tsv" (
+        "folder`ttools`t1`t$tools`t-`nfolder`ttools`t2`t$tools`t-`nfile`tb`t1`t$tools/below/[b].exe`t-`nimage`tc`t1`tr.test/c:1`t-`n")
+    $pieces = @(Invoke-Runner begin:0 seal) -match '^vhd-size ' -replace '^vhd-size '
+    $rows = [Text.Encoding]::UTF8.GetString([Convert]::FromBase64String(-join $pieces))
+    Assert-Equal ($rows -replace "total`t[1-9][0-9]+", 'total N') "component`t8`ttools`ncomponent`t5`tb`nmount`t0`tC:/`ntotal N`tC:/`n"
+}
+
 Test 'what was sent of a secret cannot be read after a restart, and an empty one is refused' {
     Copy-Item "$Repository/packer/guest/windows/run.ps1" $env:VHD_STAGING
     Send-Secret TOKEN hunter2-hunter2

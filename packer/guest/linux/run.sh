@@ -310,6 +310,7 @@ warn_of_lost_files() {
 seal() {
     warn_of_lost_files
     refuse_leaked_secrets
+    bash "$STAGING/size/size.sh" measure || true
     [[ ! -d $STAGING/vhd-clamp ]] || mv "$STAGING/vhd-clamp" /run/
     rm -rf "$STAGING"
     [[ ! -d /run/vhd-clamp ]] || bash /run/vhd-clamp/script
@@ -343,7 +344,10 @@ main() {
         reboot:*) reboot_now ;;
         reboot-if-required:*) [[ ! -e /run/reboot-required ]] || reboot_now ;;
         rebooted) require_new_boot ;;
-        record) run_script "$STAGING/record" ;;
+        record)
+            run_script "$STAGING/record"
+            bash "$STAGING/size/size.sh" claims || true
+            ;;
         seal) seal ;;
         park) park ;;
         *) fail "unknown operation $operation" ;;

@@ -148,13 +148,38 @@ function Remove-ScriptExtension {
     try { Remove-Item -LiteralPath "${Drive}WindowsAzure/Logs/Plugins/$name" -Recurse -Force } catch {}
 }
 
+# Rows for the host. Packages and folders have none: NTFS gives most of Windows several names.
+function Measure-Components {
+    $seen = @{}
+    foreach ($line in (Read-Staged 'components/placed.tsv').Split("`n")) {
+        $kind, $name, $null, $place, $null = $line.Split("`t")
+        if ($kind -ne 'file' -and $kind -ne 'folder' -or -not (Test-Path -LiteralPath $place)) { continue }
+        # Two versions may lie in one folder.
+        if ($seen.ContainsKey("$name $place")) { continue }
+        $seen["$name $place"] = $true
+        [long] $bytes = 0
+        Get-ChildItem -LiteralPath $place -Recurse:($kind -eq 'folder') -File -Force | ForEach-Object { $bytes += $_.Length }
+        "component`t$bytes`t$name"
+    }
+}
+
+# No file can be downloaded any more. The lines are short, since a console may wrap them.
+function Send-Size([string[]] $Rows) {
+    $volume = [IO.DriveInfo]::new($Drive)
+    $text = (@($Rows) + "mount`t0`tC:/" + "total`t$($volume.TotalSize - $volume.TotalFreeSpace)`tC:/") -join "`n"
+    [Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes("$text`n")) -split '(.{60})' -ne '' |
+        ForEach-Object { Write-Host "vhd-size $_" }
+}
+
 function Complete-Image {
     Remove-ScriptExtension
     $since = Read-Staged 'first-secret'
     if ($since) {
         & (Join-Path $Staging 'search.ps1') -Secrets $Secrets -Since ([DateTime]::new([long] $since, 'Utc'))
     }
+    $rows = @(Measure-Components)
     Remove-Item -LiteralPath $Staging -Recurse -Force
+    Send-Size $rows
     Write-Host 'vhd-sealed'
 }
 

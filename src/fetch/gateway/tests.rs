@@ -48,6 +48,8 @@ fn gateway(cache: &Path, server: SocketAddr, offline: bool) -> (Gateway, SocketA
         client: Arc::new(Client::new(&network).unwrap()),
         store: Arc::new(Store::at(cache.to_owned())),
         network: Arc::new(network),
+        kept: None,
+        keeper: None,
         offline,
     };
     let (listener, address) = listen();

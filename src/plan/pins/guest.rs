@@ -1,6 +1,7 @@
 //! The files and the two steps with which a guest's package manager keeps to the pins.
 
 use super::Pins;
+use crate::image::record::PIN_STEPS;
 use crate::plan::files::File;
 use crate::plan::steps::{Action, Step};
 use crate::plan::{Options, Plan};
@@ -10,8 +11,8 @@ use crate::workspace::declarations::Kind;
 use anyhow::Result;
 
 pub const FOLDER: &str = "/var/lib/vhd-build/pins";
-const HOLD: &str = "vhd-hold-packages";
-const RELEASE: &str = "vhd-release-packages";
+const HOLD: &str = PIN_STEPS[0];
+const RELEASE: &str = PIN_STEPS[1];
 const SCRIPTS: [(&str, &str); 2] = [
     (
         "pins.sh",
@@ -22,10 +23,6 @@ const SCRIPTS: [(&str, &str); 2] = [
         include_str!("../../../packer/guest/linux/vhd_pins.py"),
     ),
 ];
-
-pub fn is_step(name: &str) -> bool {
-    [HOLD, RELEASE].contains(&name)
-}
 
 pub(super) fn hand_over(plan: &mut Plan, pins: &Pins, options: &Options) -> Result<()> {
     if pins.packages.is_empty() {

@@ -4,7 +4,7 @@ use super::inventory::{self, Holdings, Item, Key};
 use super::measures::{self, Reading, Unit};
 use super::side::{Built, TestReport};
 use super::version::{Ecosystem, Kind};
-use super::{PlanChange, Report, pairing};
+use super::{PlanChange, Report, growth, pairing};
 use crate::image::record::{Record, Timing};
 use crate::image::sbom::Sbom;
 use crate::plan::declared;
@@ -15,6 +15,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
+
+const ONLY_NAMES: &str = "A record of an earlier release has no digests of its steps, so only \
+    their names were compared.";
 
 #[derive(Debug, Serialize)]
 pub struct PackageChange {
@@ -65,8 +68,19 @@ impl Report {
                     targets: vec![target.clone()],
                 })
                 .collect();
-            old_readings.extend(readings(old));
-            new_readings.extend(readings(new));
+            if old.step_digests.is_none() || new.step_digests.is_none() {
+                self.notes.push(ONLY_NAMES.to_owned());
+            }
+            for (side, record) in [("old", old), ("new", new)] {
+                if let Some(files) = record.uncommitted.as_ref().and_then(|it| it.listed()) {
+                    self.notes.push(format!(
+                        "The {side} side was built with uncommitted changes to {files}."
+                    ));
+                }
+            }
+            let [old_disk, new_disk] = self.add_sizes(old, new);
+            old_readings.extend(readings(old, old_disk));
+            new_readings.extend(readings(new, new_disk));
         }
         for (name, sides) in [
             ("build.json", [old, new].map(|side| side.record.is_some())),
@@ -98,6 +112,36 @@ impl Report {
         }
         let [old, new] = [old, new].map(|test| times("phase", &test.phases).collect::<Vec<_>>());
         self.measures = measures::side_by_side(&old, &new);
+    }
+
+    /// Gives the two figures for the disk, which are always of one kind.
+    fn add_sizes(&mut self, old: &Record, new: &Record) -> [Option<u64>; 2] {
+        let lacking = match (&old.size, &new.size) {
+            (Some(old), Some(new)) => {
+                self.growth = growth::between(old, new);
+                if old.mounts != new.mounts {
+                    let [old, new] = [old, new].map(|size| size.mounts.join(", "));
+                    self.notes.push(format!(
+                        "The sizes cover different file systems: {old} on the old side, and {new} on the new."
+                    ));
+                }
+                return [Some(old.bytes), Some(new.bytes)];
+            }
+            (None, Some(_)) => "The old record lacks",
+            (Some(_), None) => "The new record lacks",
+            (None, None) => "Both records lack",
+        };
+        let figures = [old.disk_used_bytes, new.disk_used_bytes];
+        let so = match figures.contains(&None) {
+            true => "the disks were not compared",
+            false => {
+                "on both sides `disk in use` is the figure from before generalisation, which counts caches"
+            }
+        };
+        self.notes.push(format!(
+            "{lacking} the size of the finished image, so {so}."
+        ));
+        figures
     }
 
     fn note_targets(&mut self, old: &str, new: &str) {
@@ -190,12 +234,14 @@ fn package_changes(
 }
 
 fn content_changes(old: &Record, new: &Record) -> Vec<Difference> {
-    let [old, new] = [old, new].map(|record| {
+    let [old, new] = [(old, new), (new, old)].map(|(record, other)| {
+        let steps = record.steps_beside(other).into_iter();
+        let steps = steps.map(|(name, digest)| (("step", name), json!(digest)));
         let files = record.files.iter().filter(|it| it.from != declared::SOURCE);
         let files = files.map(|it| (("file", &it.to), json!([it.sha256, it.mode])));
         let declared = record.declared.iter();
         let declared = declared.map(|it| ((it.kind.noun(), &it.name), json!(it.details)));
-        BTreeMap::from_iter(files.chain(declared))
+        BTreeMap::from_iter(files.chain(declared).chain(steps))
     });
     let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let changes = keys.into_iter().filter_map(|key @ (what, name)| {
@@ -209,10 +255,8 @@ fn content_changes(old: &Record, new: &Record) -> Vec<Difference> {
 }
 
 /// Not the whole build's time, which says more about the cache than about the image.
-fn readings(record: &Record) -> Vec<Reading> {
-    let disk = record
-        .disk_used_bytes
-        .map(|bytes| size("disk in use", bytes as f64));
+fn readings(record: &Record, disk: Option<u64>) -> Vec<Reading> {
+    let disk = disk.map(|bytes| size("disk in use", bytes as f64));
     disk.into_iter()
         .chain(times("step", &record.trace.steps))
         .collect()

@@ -3,6 +3,7 @@
 mod builds;
 mod changes;
 mod compatibility;
+mod growth;
 mod inventory;
 pub mod measures;
 mod pairing;
@@ -34,6 +35,7 @@ pub struct Report {
     compatibility: Vec<compatibility::Break>,
     os_packages: Vec<builds::PackageChange>,
     measures: Vec<Measure>,
+    growth: Vec<growth::Growth>,
     notes: Vec<String>,
     /// Any of these fails the command.
     pub errors: Vec<String>,

@@ -2,10 +2,12 @@
 
 use super::Report;
 use super::changes::{Change, Risk};
+use super::growth::Growth;
 use super::measures::Unit;
 use crate::report::{self, markdown};
 use crate::review::targets;
 use indicatif::HumanBytes;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 const CHANGELOG: &str = "The upstream changelog was not read.";
@@ -90,21 +92,16 @@ impl Report {
             .changes
             .chunk_by(|a, b| (&a.component, a.sort) == (&b.component, b.sort));
         let mut components: Vec<&[Change]> = by_component.collect();
-        components.sort_by_key(|changes| {
-            std::cmp::Reverse(changes.iter().map(|change| change.risk).max())
-        });
+        components.sort_by_key(|changes| Reverse(changes.iter().map(|change| change.risk).max()));
         let mut sections = vec![
             sentences("Errors", &self.errors),
             sentences("Notes", &self.notes),
         ];
         sections.push(self.overview(&components));
         sections.extend(components.into_iter().map(|changes| self.analysis(changes)));
-        sections.extend([
-            self.compatibility(),
-            self.plans(),
-            self.os_packages(),
-            self.measures(),
-        ]);
+        sections.extend([self.compatibility(), self.plans(), self.os_packages()]);
+        sections.extend(self.growth.chunk_by(|a, b| a.by == b.by).map(bars));
+        sections.push(self.measures());
         sections.retain(|section| !section.rows.is_empty() || !section.facts.is_empty());
         if sections.is_empty() {
             sections.push(Section {
@@ -275,6 +272,35 @@ impl Section {
             facts: Vec::new(),
         }
     }
+}
+
+/// `growth` is of one kind. What shrank comes last, with a pale bar.
+fn bars(growth: &[Growth]) -> Section {
+    const MOST_ROWS: usize = 20;
+    const WIDTH: u64 = 24;
+    let mut shown = Vec::from_iter(growth);
+    shown.sort_by_key(|it| Reverse(it.change_bytes.unsigned_abs()));
+    let largest = shown[0].change_bytes.unsigned_abs();
+    shown.truncate(MOST_ROWS);
+    shown.sort_by_key(|it| Reverse(it.change_bytes));
+    let rows = shown.iter().map(|it| {
+        let block = if it.change_bytes < 0 { "░" } else { "█" };
+        let length = it
+            .change_bytes
+            .unsigned_abs()
+            .saturating_mul(WIDTH)
+            .div_ceil(largest);
+        let rest = if it.is_rest { " (the rest)" } else { "" };
+        let (name, bar) = (format!("{}{rest}", it.name), block.repeat(length as usize));
+        vec![name, signed_bytes(it.change_bytes), bar]
+    });
+    let title = format!("Growth by {}", growth[0].by);
+    let mut section = Section::table(&title, &["Name", "Change", ""], rows);
+    if let more @ 1.. = growth.len() - section.rows.len() {
+        let fact = format!("{more} more are in `--format json`.");
+        section.facts.push(("", fact));
+    }
+    section
 }
 
 fn title(change: &Change) -> String {

@@ -64,6 +64,9 @@ fn slow_a_passing_failure_is_retried_into_a_gallery_of_another_subscription() {
     );
     let log = fs_err::read_to_string(project.output("build.log")).unwrap();
     assert!(log.contains("21 ") && !log.contains("a-secret-of-the-build"));
+    assert!(record["size"]["packages"]["bash"].as_u64() > Some(1 << 20));
+    let provenance = fs_err::read_to_string(project.output("provenance.intoto.json")).unwrap();
+    assert!(provenance.contains(id) && !provenance.contains("a-secret-of-the-build"));
 
     let before = bed.requests().len();
     project.build("--builder azure").exits(0, &["up to date"]);

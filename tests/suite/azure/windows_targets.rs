@@ -21,6 +21,12 @@ fn rehearse(target: &str, level: &str, value_count: usize) {
         column(&built["steps"], "name"),
         column(&plan["steps"], "name")
     );
+    assert!(built["size"]["bytes"].as_u64() > Some(0));
+    assert!(
+        built["size"]["components"]["oras"].as_u64() > Some(0),
+        "{}",
+        built["size"]
+    );
     let disk = bed.windows_disk(built["candidate"]["id"].as_str().unwrap());
     let stamp = format!("IMAGE_VERSION={level}.260105\n");
     assert_eq!(disk.read("C/image-version"), stamp);

@@ -2,7 +2,7 @@
 
 use super::diff::lines;
 use crate::support::review::small_workspace;
-use crate::support::{Project, column};
+use crate::support::{Project, column, read_json};
 use serde_json::{Value, json};
 
 fn bom(images: &[(&str, &str, u32)]) -> String {
@@ -91,6 +91,105 @@ fn limits_allow_for_noise_and_fail_past_it() {
     two_builds([100.0, 3.0], 1000)
         .vhd(&format!("{guarded} --noise 1"))
         .exits(1, &["step short"]);
+}
+
+const MIB: i64 = 1 << 20;
+
+fn with_keys(project: &Project, folder: &str, keys: Value) {
+    let path = format!("{folder}/build.json");
+    let mut record = read_json(project.path(&path));
+    let members = record.as_object_mut().unwrap();
+    members.extend(keys.as_object().unwrap().clone());
+    project.write(&path, record.to_string());
+}
+
+/// The figure from before generalisation doubles, and the finished image grows by 4%.
+fn measured_builds() -> Project {
+    let project = two_builds([100.0, 1.0], 2000);
+    let old = json!({
+        "bytes": 1000 * MIB, "mounts": ["/"], "unlisted_folder_bytes": MIB,
+        "folders": { "/usr": 900 * MIB, "/usr/lib": 500 * MIB, "/var": 100 * MIB },
+        "packages": { "ftp": 8 * MIB, "sed": MIB },
+        "images": { "r.test/a:1": 50 * MIB },
+    });
+    let new = json!({
+        "bytes": 1040 * MIB, "mounts": ["/"], "unlisted_folder_bytes": MIB,
+        "folders": { "/usr": 892 * MIB, "/usr/lib": 492 * MIB, "/var": 112 * MIB, "/<b>|": 36 * MIB },
+        "packages": { "sed": MIB }, "components": { "agent": 36 * MIB },
+        "images": { "r.test/a:2": 62 * MIB },
+    });
+    for (folder, size, digest) in [("old", old, "1"), ("new", new, "2")] {
+        let steps = json!({ "long": digest, "short": "0" });
+        with_keys(
+            &project,
+            folder,
+            json!({ "size": size, "step_digests": steps }),
+        );
+    }
+    project
+}
+
+#[test]
+fn growth_is_shown_as_sorted_bars_and_the_changed_step_is_named() {
+    let project = measured_builds();
+    let report = project.json("diff old new --max-growth 4");
+    let growth = report["growth"].as_array().unwrap().iter();
+    let growth = growth.map(|it| json!([it["by"], it["name"], it["change_bytes"]]));
+    assert_eq!(
+        Value::from_iter(growth),
+        json!([
+            ["folder", "/<b>|", 36 * MIB],
+            ["folder", "/var", 12 * MIB],
+            ["folder", "/usr/lib", -8 * MIB],
+            ["package", "ftp", -8 * MIB],
+            ["component", "agent", 36 * MIB],
+            ["image", "r.test/a", 12 * MIB],
+        ])
+    );
+    assert_eq!(column(&report["plans"], "name"), ["/etc/a", "long"]);
+    assert_eq!(report["notes"], json!([]));
+    let text = project.vhd("diff old new").succeeds().stdout;
+    let bars = format!(
+        "/<b>|     +36.00 MiB  {}\n  /var      +12.00 MiB  {}\n  /usr/lib  -8.00 MiB   {}\n",
+        "█".repeat(24),
+        "█".repeat(8),
+        "░".repeat(6)
+    );
+    assert!(text.contains(&bars), "{text}");
+    let page = project.vhd("diff old new --format markdown").stdout;
+    assert!(
+        page.contains(r"| /&lt;b&gt;\| | +36.00 MiB | ███"),
+        "{page}"
+    );
+    project
+        .vhd("diff old new --max-growth 3")
+        .exits(1, &["disk in use went from 1000.00 MiB to 1.02 GiB"]);
+}
+
+#[test]
+fn beside_an_earlier_release_only_like_figures_are_compared_and_the_report_says_so() {
+    let project = measured_builds();
+    with_keys(
+        &project,
+        "old",
+        json!({ "size": null, "step_digests": null }),
+    );
+    let report = project.json("diff old new");
+    let disk = json!({ "name": "disk in use", "unit": "bytes", "from": 1000.0, "to": 2000.0 });
+    assert_eq!(report["measures"][0], disk);
+    assert_eq!(report["growth"], json!([]));
+    assert_eq!(column(&report["plans"], "name"), ["/etc/a"]);
+    let gated = project
+        .vhd("diff old new --max-growth 100")
+        .succeeds()
+        .stdout;
+    for phrase in ["The old record lacks the size", "only their names"] {
+        assert!(gated.contains(phrase), "{gated}");
+    }
+    with_keys(&project, "old", json!({ "disk_used_bytes": null }));
+    project
+        .vhd("diff old new --max-growth 5")
+        .exits(2, &["nothing to compare"]);
 }
 
 #[test]

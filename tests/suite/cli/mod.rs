@@ -32,6 +32,7 @@ mod node;
 mod node_azure;
 mod plan;
 pub mod provisioner;
+mod publish_commit;
 mod release;
 pub mod released;
 mod released_files;

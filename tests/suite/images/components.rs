@@ -132,6 +132,14 @@ fn what_the_servers_gave_is_on_the_image_and_in_its_records_also_offline() {
         &[(&images[0], multi.digest()), (&images[1], secret.digest())],
     );
     check_records(&project, &multi.digest());
+    let size = &project.record()["size"];
+    for (name, bytes) in [("agent", 4096), ("plugins", 8192), ("node-tools", 8192)] {
+        assert_eq!(size["components"][name], bytes, "{name}");
+    }
+    // Its index, and for this machine a manifest, a config and a layer.
+    assert!(size["images"][&images[0]].as_u64() >= Some(4 * 4096));
+    let provenance = std::fs::read_to_string(project.output("provenance.intoto.json")).unwrap();
+    assert!(provenance.contains(&format!("\"{}\"", files.url("/agent.deb"))));
 
     let records = || {
         ["image-bom.json", "sbom.cdx.json", "release-notes.txt"]

@@ -19,6 +19,7 @@ mod linux;
 mod machines;
 mod manual;
 mod node;
+mod provenance;
 mod provisioner;
 mod same_files;
 mod scan;

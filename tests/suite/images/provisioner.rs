@@ -1,8 +1,8 @@
 //! A workspace's own way to become a node, in a real bake and a real cluster.
 
 use crate::cli::provisioner::enlisting;
-use crate::support::column;
 use crate::support::images::{Disk, TARGET};
+use crate::support::{column, read_json};
 
 #[test]
 #[ignore = "needs root, QEMU and a control plane"]
@@ -14,6 +14,10 @@ fn slow_a_workspaces_own_provisioner_bakes_and_joins() {
     assert!(
         disk.has("/var/lib/enlist/warmed") && !disk.has("/opt/azure/containers/provision_start.sh")
     );
+
+    let record = read_json(baked.join("build.json"));
+    assert!(record["size"]["packages"]["bash"].as_u64() > Some(1 << 20));
+    assert!(record["step_digests"]["cleanup of the parent"].is_string());
 
     let result = project.json(&format!("test '{}' --join", baked.display()));
     assert!(column(&result["checks"], "name").contains(&"pod"));
