@@ -37,7 +37,7 @@ pub struct Request {
     apt_snapshot: Option<String>,
 
     /// Pin the base and the OS packages of a target to those of this build, repeatably; `none`
-    /// lifts the pins of the selected targets
+    /// lifts the pins of the selected targets. Without a selector, no download is locked
     #[arg(long, value_name = "BUILD")]
     packages: Vec<PathBuf>,
 }
@@ -70,7 +70,9 @@ pub fn update(matrix: &Matrix<'_>, request: &Request) -> Result<Changes> {
     }
     let mut changes = lock_systems(request, matrix, &mut lock)?;
     cancel::watch()?;
-    lock_downloads(request, matrix, &mut lock, &mut changes)?;
+    if request.packages.is_empty() || !request.selectors.is_empty() {
+        lock_downloads(request, matrix, &mut lock, &mut changes)?;
+    }
     if request.bases {
         lock_bases(request, matrix, &mut lock, &mut changes)?;
     }

@@ -21,6 +21,7 @@ mod in_workflow;
 mod init;
 mod kubeadm;
 mod layers;
+mod like;
 mod lint;
 mod lint_baseline;
 mod lint_pis;

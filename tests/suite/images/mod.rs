@@ -15,6 +15,7 @@ mod in_pipeline;
 mod join;
 mod kubeadm;
 mod layers;
+mod like;
 mod linux;
 mod machines;
 mod manual;

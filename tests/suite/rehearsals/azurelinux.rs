@@ -1,4 +1,7 @@
-use super::{Rehearsal, check};
+use super::{Rehearsal, check, without_own_kernel};
+use crate::support::lookalike::Lookalike;
+use crate::support::moving_on::{Story, declarations};
+use crate::support::vendor::Vendor;
 
 /// The look-alike's base has Debian 12's kernel, and its repository Debian 13's.
 fn runs_the_updated_kernel() -> String {
@@ -55,4 +58,20 @@ fn slow_kubeadm_joins() {
     Rehearsal::in_a_container("azurelinux-3-gen2-kubeadm", "")
         .node()
         .assert_packages(&["audit", "containerd2"], &["kubernetes-cri-tools"]);
+}
+
+#[test]
+#[ignore = "needs root and Packer"]
+fn slow_an_earlier_build_the_lock_and_a_kept_folder_outlast_upstream() {
+    let (target, vendor) = ("azurelinux-3-gen2", Vendor::with_later_versions());
+    let lookalike = Lookalike::of(target);
+    let project = lookalike.project(&(without_own_kernel(target) + &declarations(&vendor, "rpm")));
+    vendor.give_keys(&project);
+    project.vhd(&format!("lock {target}")).succeeds();
+    let story = Story {
+        project: &project,
+        vendor: &vendor,
+        target,
+    };
+    story.tell_whole();
 }

@@ -13,6 +13,7 @@ pub mod bed_seeds;
 pub mod bed_windows;
 pub mod images;
 pub mod lookalike;
+pub mod moving_on;
 pub mod registry;
 pub mod review;
 pub mod runner;

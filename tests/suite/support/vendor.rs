@@ -42,17 +42,31 @@ pub struct Vendor {
 
 impl Vendor {
     pub fn start() -> Self {
-        let files = Project::empty();
+        Self::publishing(&["1.0"])
+    }
+
+    /// It offers 1.0 at first.
+    pub fn with_later_versions() -> Self {
+        Self::publishing(&["1.0", "1.0_2.0", "2.0"])
+    }
+
+    fn publishing(versions: &[&str]) -> Self {
+        let files = Project::empty().file("offered", "1.0");
         let folder = files.path("");
         let mut make = Command::new(repository("tests/fixtures/vendor.sh"));
-        Outcome::of(make.current_dir(&folder)).succeeds();
-        let server = Server::start(
-            move |path, _| match std::fs::read(folder.join(&path[1..])) {
+        Outcome::of(make.args(versions).current_dir(&folder)).succeeds();
+        let server = Server::start(move |path, _| {
+            let offered = std::fs::read_to_string(folder.join("offered")).unwrap();
+            match std::fs::read(folder.join(offered).join(&path[1..])) {
                 Ok(bytes) => ok(bytes),
                 Err(_) => response("404 Not Found", "", ""),
-            },
-        );
+            }
+        });
         Self { files, server }
+    }
+
+    pub fn offer(&self, versions: &str) {
+        self.files.write("offered", versions);
     }
 
     /// Those, with its repository and package. `folder` is `debian` or `rpm`, and `key` is `key.asc` or `key.gpg`.
