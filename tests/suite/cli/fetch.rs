@@ -239,7 +239,7 @@ fn locked_refuses_a_missing_or_stale_entry() {
     locked().exits(2, &["no target uses", "/1.0"]);
     assert_eq!(project.json("lock")["removed"][0], server.url("/1.0"));
     locked().succeeds();
-    edit(LOCK, "format = 1", "format = 2");
+    edit(LOCK, "format = 1", "format = 3");
     locked().exits(2, &["vhd.lock:2", "upgrade"]);
 }
 
