@@ -43,8 +43,7 @@ pub(super) fn for_templates(scope: &Scope<'_>, settings: &Settings) -> Values {
     if let Some(release) = &settings.kubernetes_version {
         values["kubernetes_version"] = json!(release);
     }
-    let rules = scope.workspace.documents.iter().flat_map(|it| &it.rules);
-    let paths = rules.flat_map(|rule| &rule.assignments).map(|it| &it.path);
+    let paths = scope.workspace.set_paths();
     let optional = paths.filter(|path| ["vars", "kubernetes_version"].contains(&&*path[0]));
     Values {
         of_target: values,

@@ -226,9 +226,7 @@ fn add_vars(
             continue;
         }
         // A misspelt name would silently stay unset on every target.
-        let rules = scope.workspace.documents.iter().flat_map(|doc| &doc.rules);
-        let paths = rules.flat_map(|rule| &rule.assignments).map(|a| &a.path);
-        let known = paths.filter(|path| path[0] == "vars");
+        let known = scope.workspace.set_paths().filter(|path| path[0] == "vars");
         let known: Vec<&String> = known.filter_map(|path| path.get(1)).collect();
         if !known.contains(&&name.0) {
             let problem = Problem::unknown("variable", &name.0, known);

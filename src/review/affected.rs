@@ -4,6 +4,7 @@ use super::revision::Checkout;
 use crate::builder;
 use crate::plan::declared::{self, Declared};
 use crate::plan::matrix::{Matrix, Row};
+use crate::plan::pins;
 use crate::plan::{Capabilities, Options, Plan};
 use crate::workspace::content::Reading;
 use crate::workspace::target::Target;
@@ -209,6 +210,12 @@ fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
     for Declared { what, .. } in &plan.declared {
         parts.insert((what.kind.noun(), what.name.clone()), json!(what.details));
     }
+    if let Some(pins) = &plan.pins {
+        parts.insert(("plan", "pinned base".to_owned()), json!(pins.base));
+        for (name, versions) in pins.packages.by_name() {
+            parts.insert(("pin of", name.to_owned()), json!(versions));
+        }
+    }
     let plan: Map<String, Value> = serde_json::from_value(serde_json::to_value(plan)?)?;
     for (key, value) in plan {
         match (key.as_str(), value) {
@@ -220,7 +227,7 @@ fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
                 };
                 for item in items
                     .into_iter()
-                    .filter(|it| it["from"] != declared::SOURCE)
+                    .filter(|it| it["from"] != declared::SOURCE && it["from"] != pins::SOURCE)
                 {
                     parts.insert(
                         (what, item[field].as_str().unwrap_or_default().to_owned()),
@@ -228,7 +235,7 @@ fn parts(plan: &Plan) -> Result<BTreeMap<(&'static str, String), Value>> {
                     );
                 }
             }
-            ("declared", _) => {}
+            ("declared" | "pins", _) => {}
             ("components", Value::Array(items)) => {
                 for item in items {
                     let [name, version] =

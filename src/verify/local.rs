@@ -67,8 +67,9 @@ pub fn test(
 }
 
 fn require_generalized(path: &Path, plan: &Plan) -> Result<()> {
-    let (scratch, mut readable) = (guest::scratch()?, path.to_owned());
-    if qcow2::is_one(path) {
+    let scratch = qcow2::is_one(path).then(guest::scratch).transpose()?;
+    let mut readable = path.to_owned();
+    if let Some(scratch) = &scratch {
         readable = scratch.path().join("raw");
         qcow2::copy_raw(path, &readable)?;
     }

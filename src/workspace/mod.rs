@@ -132,6 +132,12 @@ impl Workspace {
         })
     }
 
+    /// The keys that any `[[set]]` assigns, whichever targets it is for.
+    pub fn set_paths(&self) -> impl Iterator<Item = &Vec<String>> {
+        let rules = self.documents.iter().flat_map(|document| &document.rules);
+        rules.flat_map(|rule| &rule.assignments).map(|it| &it.path)
+    }
+
     /// The tree that supplies `path`: a workspace's file hides builtin's of the same path.
     pub fn tree_with(&self, path: &str) -> Option<&Tree> {
         self.trees.iter().find(|tree| tree.has_file(path))

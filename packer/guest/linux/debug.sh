@@ -34,7 +34,8 @@ enter() {
         value=$(cut -d: -f2 "$KIT/vhd-secret-$name" | base64 -d && echo .)
         export "$name=${value%.}"
     done
-    export HOME=/root DEBIAN_FRONTEND=noninteractive VHD_STEP=$1 VHD_STEP_SCRIPT=$folder/script
+    export HOME=/root DEBIAN_FRONTEND=noninteractive DPKG_FORCE=security-mac,downgrade,confold
+    export VHD_STEP=$1 VHD_STEP_SCRIPT=$folder/script
     export -f rerun
     shift
     (($# > 0)) || set -- bash

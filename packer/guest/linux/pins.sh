@@ -26,6 +26,7 @@ hold() {
         printf '%s\n' 'APT::Get::allow-downgrades "true";' 'Acquire::Check-Valid-Until "false";' >"$SETTINGS"
     elif command -v rpm >/dev/null; then
         for folder in "${PYTHON_FOLDERS[@]}"; do
+            [[ -w $folder ]] || continue
             mkdir -p "$folder/dnf-plugins"
             ln -sf "$HERE/vhd_pins.py" "$folder/dnf-plugins/"
         done

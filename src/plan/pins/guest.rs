@@ -11,6 +11,8 @@ use crate::workspace::declarations::Kind;
 use anyhow::Result;
 
 pub const FOLDER: &str = "/var/lib/vhd-build/pins";
+/// What a plan gives as the source of its files there.
+pub const SOURCE: &str = "[pins]";
 const HOLD: &str = PIN_STEPS[0];
 const RELEASE: &str = PIN_STEPS[1];
 const SCRIPTS: [(&str, &str); 2] = [
@@ -40,7 +42,7 @@ pub(super) fn hand_over(plan: &mut Plan, pins: &Pins, options: &Options) -> Resu
     let first = plan.stages[0].name.clone();
     plan.files.extend(files.into_iter().map(|(name, text)| {
         let to = format!("{FOLDER}/{name}");
-        File::staged("[pins]", to, &first, Content::new(text), &origin)
+        File::staged(SOURCE, to, &first, Content::new(text), &origin)
     }));
 
     let step = |name: &str, stage: &str, verb: &str| {

@@ -4,7 +4,7 @@ mod base;
 mod guest;
 mod let_go;
 
-pub use guest::FOLDER;
+pub use guest::{FOLDER, SOURCE};
 pub use let_go::LetGo;
 
 use super::{Options, Plan};

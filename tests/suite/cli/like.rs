@@ -227,6 +227,14 @@ fn the_lock_pins_packages_for_builders_of_that_base_and_says_what_floats() {
     assert_eq!(plan(&project, "--builder azure")["pins"], Value::Null);
     assert_eq!(project.vhd(&locked).succeeds().stderr, "");
 
+    let project = project.committed();
+    project.replace(LOCK, "jq=1.6-2", "jq=1.6-3");
+    let changes = project.vhd("diff HEAD .").succeeds().stdout;
+    assert!(
+        changes.contains("pin of jq changed") && !changes.contains(".tsv"),
+        "{changes}"
+    );
+
     let project = project.with_toml("[[set]]\nlocal.bootstrap.suite = 'trixie'");
     project
         .build("--builder qemu")

@@ -2,8 +2,8 @@
 
 use crate::support::Project;
 use crate::support::images::TARGET;
-use crate::support::moving_on::{Story, declarations};
-use crate::support::vendor::Vendor;
+use crate::support::moving_on::{Story, declarations, fixed};
+use crate::support::vendor::{SNAPSHOT, Vendor};
 
 #[test]
 #[ignore = "builds images"]
@@ -39,4 +39,33 @@ fn slow_an_earlier_build_the_lock_and_a_kept_folder_outlast_upstream() {
         target: TARGET,
     };
     story.tell_whole();
+}
+
+#[test]
+#[ignore = "builds images"]
+fn slow_a_package_that_is_let_go_comes_from_past_the_snapshot() {
+    let vendor = Vendor::with_later_versions();
+    vendor.offer("2.0");
+    let (real, named) = (vendor.server.url(""), "http://vendor.test");
+    // Debian stands for its own snapshot.
+    let project = Project::extending(&format!(
+        "network.mirrors = {{ '{named}' = '{real}' }}\n[network.snapshots]\n'{named}' = '{named}/{{snapshot}}'\n\
+         'http://deb.debian.org/debian' = 'http://deb.debian.org/debian'\n{}",
+        declarations(&vendor, "debian").replace(&real, named)
+    ))
+    .cached();
+    vendor.give_keys(&project);
+    project.write(
+        "vhdbuilder/vhd.lock",
+        format!("format = 1\napt_snapshot = '{SNAPSHOT}'"),
+    );
+    let story = Story {
+        project: &project,
+        vendor: &vendor,
+        target: TARGET,
+    };
+    assert_eq!(story.build("first", "").0, "1.0-1");
+    fs_err::remove_file(project.path("vhdbuilder/vhd.lock")).unwrap();
+    let let_go = format!("--like first/{TARGET} --let-go vendor-agent");
+    assert_eq!(story.build("fixed", &let_go), fixed());
 }

@@ -88,7 +88,7 @@ fn as_it_was() -> (String, Value) {
     ("1.0-1".to_owned(), json!([]))
 }
 
-fn fixed() -> (String, Value) {
+pub fn fixed() -> (String, Value) {
     let change =
         json!({ "kind": "package", "name": "vendor-agent", "from": "1.0-1", "to": "2.0-1" });
     ("2.0-1".to_owned(), json!([change]))

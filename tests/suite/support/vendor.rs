@@ -35,6 +35,9 @@ name = "fstrim.timer"
 state = "masked"
 "#;
 
+/// The server has the repositories as they were at first below this folder.
+pub const SNAPSHOT: &str = "20260105T000000Z";
+
 pub struct Vendor {
     pub files: Project,
     pub server: Server,
@@ -57,7 +60,11 @@ impl Vendor {
         Outcome::of(make.args(versions).current_dir(&folder)).succeeds();
         let server = Server::start(move |path, _| {
             let offered = std::fs::read_to_string(folder.join("offered")).unwrap();
-            match std::fs::read(folder.join(offered).join(&path[1..])) {
+            let file = match path.strip_prefix(&format!("/{SNAPSHOT}/")) {
+                Some(rest) => folder.join("1.0").join(rest),
+                None => folder.join(offered).join(&path[1..]),
+            };
+            match std::fs::read(file) {
                 Ok(bytes) => ok(bytes),
                 Err(_) => response("404 Not Found", "", ""),
             }
