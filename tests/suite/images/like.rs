@@ -32,6 +32,8 @@ fn a_workspace_of_its_own_scripts_is_held_to_an_earlier_build() {
 fn slow_an_earlier_build_the_lock_and_a_kept_folder_outlast_upstream() {
     let vendor = Vendor::with_later_versions();
     let project = Project::extending(&declarations(&vendor, "debian")).with_base();
+    // Each set of pins has layers of its own.
+    let project = project.env("VHD_CACHE_LIMIT", "5G");
     vendor.give_keys(&project);
     let story = Story {
         project: &project,
