@@ -196,7 +196,7 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
     };
     // A pre-provisioned image still holds what its parent was given.
     if let Some(Artifact { record: parent, .. }) = job.parent.clone() {
-        record.kubernetes_version = parent.kubernetes_version;
+        (record.kubernetes_version, record.like) = (parent.kubernetes_version, parent.like);
         (record.platform, record.declared) = (parent.platform, parent.declared);
         (record.base, record.files) = (parent.base, parent.files);
         (record.components, record.apt_snapshot) = (parent.components, parent.apt_snapshot);

@@ -1,9 +1,8 @@
 use super::arguments::{Output, PlanArgs, builder_flag};
 use super::like::{self, LikeArgs};
 use crate::build::keep::Filling;
-use crate::builder::Builder;
 use crate::builder::job::Options;
-use crate::builder::local::{QEMU, fastest};
+use crate::builder::local::fastest;
 use crate::fetch::{Fetcher, Kept};
 use crate::host::cancel;
 use crate::image::version::ImageVersion;
@@ -15,6 +14,7 @@ use crate::report::{self, Problem};
 use crate::triage::Signatures;
 use crate::workspace::manifest::Family;
 use anyhow::Result;
+use clap::builder::ArgPredicate;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -30,8 +30,9 @@ pub struct Args {
     #[arg(required_unless_present = "like")]
     selectors: Vec<String>,
 
-    /// The builder to fetch for [default: qemu, or with `--into` the fastest]
-    #[arg(long, value_parser = builder_flag())]
+    /// The builder to fetch for; with `--into`, by default the fastest that works here
+    #[arg(long, value_parser = builder_flag(), default_value = "qemu")]
+    #[arg(default_value_if("into", ArgPredicate::IsPresent, None))]
     builder: Option<&'static Capabilities>,
 
     /// Build one target on this machine, and keep its records and all its downloads in this new
@@ -77,10 +78,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
                 return Err(Problem::new(message).help("select Linux targets").into());
             }
             let plan_for = |builder| Plan::new(matrix, &row.target, builder, &options);
-            plans.push(match args.builder {
-                None if filling.is_some() => fastest(plan_for)?,
-                builder => plan_for(builder.unwrap_or(QEMU.capabilities()))?,
-            });
+            plans.push(args.builder.map_or_else(|| fastest(plan_for), plan_for)?);
         }
         components::report_warnings(matrix.workspace, &plans)?;
         pins::review(&plans, &options.let_go)?;

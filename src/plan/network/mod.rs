@@ -1,5 +1,7 @@
 //! The `[network]` tables of a workspace, checked and merged.
 
+mod guest;
+
 use crate::components::Reference;
 use crate::report::Problem;
 use crate::workspace::content::Reading;
@@ -89,27 +91,6 @@ impl Network {
         Ok(network)
     }
 
-    /// The proxy as variables of each step, so that no file on the image has to name it.
-    /// A local guest has the `gateway`, and the host deals with the company's proxy.
-    pub fn guest_variables(&self, gateway: Option<String>) -> BTreeMap<String, String> {
-        let mut direct = vec!["localhost", "127.0.0.1"];
-        if gateway.is_none() {
-            direct.extend(["169.254.169.254", "168.63.129.16"]);
-            direct.extend(self.no_proxy.iter().map(String::as_str));
-        }
-        let Some(proxy) = gateway.or_else(|| self.proxy.clone()) else {
-            return BTreeMap::new();
-        };
-        [
-            ("http_proxy", proxy.clone()),
-            ("https_proxy", proxy),
-            ("no_proxy", direct.join(",")),
-        ]
-        .into_iter()
-        .flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.into(), value)])
-        .collect()
-    }
-
     pub(super) fn allow_host_of(&mut self, url: &str) {
         self.allow.extend(host_and_port(url));
     }
@@ -159,55 +140,6 @@ impl Network {
 
     fn replacements(&self) -> BTreeMap<&String, &String> {
         self.mirrors.iter().chain(&self.pinned_sources).collect()
-    }
-
-    /// What `vhdbuilder/components/network.sh` reads, by name. The gateway sends a local
-    /// guest's plain HTTP to the mirrors by itself.
-    pub(super) fn guest_files(&self, has_gateway: bool) -> Vec<(String, String)> {
-        let line = |(from, to): (&String, &String)| {
-            from.contains("://").then(|| format!("{from}\t{to}\n"))
-        };
-        let needed = self.replacements().into_iter();
-        let needed = needed.filter(|(from, _)| !(has_gateway && from.starts_with("http:")));
-        let kept = self
-            .mirrors
-            .iter()
-            .filter(|_| self.keep.contains(&Kept::Mirrors));
-        let keeps_cas = self.keep.contains(&Kept::CaCertificates);
-        let is_past = self.kept_in.is_some() || self.apt_snapshot.is_some();
-        let adds_today = self.needs_today && is_past;
-        let routes = [
-            ("via\n", self.kept_in.is_some() || self.keep_in.is_some()),
-            ("today\n", adds_today),
-            ("gateway\n", adds_today && has_gateway),
-        ];
-        let routes = routes.into_iter().filter(|(_, is_used)| *is_used);
-        let todays = self.mirrors.iter().filter(|_| adds_today);
-        let lists: [(&str, String); 6] = [
-            ("routes", routes.map(|(name, _)| name).collect()),
-            ("todays-mirrors.tsv", todays.filter_map(line).collect()),
-            ("mirrors.tsv", needed.filter_map(line).collect()),
-            ("kept-mirrors.tsv", kept.filter_map(line).collect()),
-            (
-                "snapshot-sources",
-                self.pinned_sources
-                    .keys()
-                    .map(|from| format!("{from}\n"))
-                    .collect(),
-            ),
-            (
-                "keep",
-                if keeps_cas { "ca_certificates\n" } else { "" }.to_owned(),
-            ),
-        ];
-        let lists = lists.map(|(name, text)| (name.to_owned(), text));
-        let certificates = self.ca_certificates.iter().enumerate();
-        let certificates =
-            certificates.map(|(index, pem)| (format!("ca/{index}.crt"), pem.clone()));
-        certificates
-            .chain(lists)
-            .filter(|(_, text)| !text.is_empty())
-            .collect()
     }
 
     pub fn mirrored_image(&self, image: &Reference) -> Result<Reference, Problem> {
