@@ -53,18 +53,20 @@ impl Filling {
             out: self.staging.folder("out")?,
             ..options
         };
+        let earlier = plan.pins.as_ref().and_then(|pins| pins.earlier.clone());
         let job = super::job(plan, version, &options)?;
         job.check(&options)?;
         let image = job.run(&options)?;
-        for name in RECORDS
-            .into_iter()
-            .chain([record::FILE_NAME, sbom::FILE_NAME])
-        {
-            fs_err::rename(image.folder.join(name), self.folder().join(name))?;
+        // The folder stands for the earlier build, and not for this repeat of it.
+        let records = earlier.as_ref().map_or(&image.folder, |it| &it.folder);
+        let optional = RECORDS.into_iter().filter(|it| records.join(it).exists());
+        for name in optional.chain([record::FILE_NAME, sbom::FILE_NAME]) {
+            fs_err::copy(records.join(name), self.folder().join(name))?;
         }
         for host in Kept::open(&self.folder())?.unseen_hosts() {
-            let message =
-                format!("what a step took from `{host}` with HTTPS or a login is not kept");
+            let message = format!(
+                "what a step took from `{host}` with HTTPS, a login or a secret is not kept"
+            );
             report::warning(&Problem::new(message).help(
                 "a build from the folder needs that host; declare the download as a `[[component]]`",
             ));

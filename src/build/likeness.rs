@@ -3,7 +3,7 @@
 use crate::builder::job::{Job, Options};
 use crate::components::lock::LOCK;
 use crate::image::contents::Contents;
-use crate::image::record::Record;
+use crate::image::record::{Likeness, Record};
 use crate::plan::pins::Pins;
 use anyhow::{Result, bail};
 use std::collections::BTreeSet;
@@ -24,6 +24,7 @@ pub fn judge(job: &Job, options: &Options, folder: &Path, record: &mut Record) -
     }
     let warnings = [
         unchanged(pins, &contents),
+        uncompared(pins),
         unlocked(pins, &contents, options)?,
     ];
     for warning in warnings.into_iter().flatten() {
@@ -33,7 +34,10 @@ pub fn judge(job: &Job, options: &Options, folder: &Path, record: &mut Record) -
         }
     }
     if let Some(earlier) = &pins.earlier {
-        record.like = Some(earlier.compare(record, &contents));
+        record.like = Some(Likeness {
+            had_todays_sources: job.plan.network.adds_today(),
+            ..earlier.compare(record, &contents)
+        });
     }
     Ok(())
 }
@@ -52,6 +56,13 @@ fn strays(pins: &Pins, contents: &Contents) -> Vec<String> {
         has_changed.then(|| format!("{name} {version} has another content"))
     });
     packages.chain(components).collect()
+}
+
+fn uncompared(pins: &Pins) -> Option<String> {
+    let has_digests = pins.earlier.as_ref()?.record.step_digests.is_some();
+    let caveat =
+        "the earlier build has no digests of its steps, so a step that has changed is not named";
+    (!has_digests).then(|| caveat.to_owned())
 }
 
 /// Whoever lets a package go expects a fix.

@@ -58,9 +58,13 @@ pub struct Package {
 }
 
 impl Package {
-    /// `wanted` may leave out the epoch and the end, as a manifest's versions may.
+    /// `wanted` may leave out the epoch and the end or be a glob, as a manifest's versions may.
     pub fn has_version(&self, wanted: &str) -> bool {
         let bare = |version| str::rsplit(version, ':').next().unwrap_or_default();
+        if wanted.contains('*') {
+            let glob = globset::Glob::new(bare(wanted));
+            return glob.is_ok_and(|glob| glob.compile_matcher().is_match(bare(&self.version)));
+        }
         let rest = bare(&self.version).strip_prefix(bare(wanted).trim_start_matches('v'));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '+', '~', '.']))
     }
@@ -144,6 +148,8 @@ mod tests {
             ("1.6.20~ds1-1", "v1.6.20", true),
             ("1.0-1", "0:1.0-1", true),
             ("1.0-1", "1.0-12", false),
+            ("1:1.6-2", "1.6*", true),
+            ("1.7-2", "1.6*", false),
         ] {
             let package = Package::try_from(format!("tool={has}")).unwrap();
             assert_eq!(package.has_version(wanted), matches, "{has} {wanted}");

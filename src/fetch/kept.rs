@@ -43,6 +43,15 @@ impl Kept {
             };
             answers.insert(url.to_owned(), answer.to_owned());
         }
+        let is_missing = |it: &str| is_sha256(it) && !folder.join(BLOBS).join(it).is_file();
+        let missing = Vec::from_iter(answers.iter().filter(|(_, answer)| is_missing(answer)));
+        if let [(url, _), ..] = missing[..] {
+            let (folder, count) = (folder.display(), missing.len());
+            let message =
+                format!("`{folder}` lacks {count} of its downloads, such as that of {url}");
+            let help = format!("copy the folder again, with `{BLOBS}/`");
+            return Err(Problem::new(message).help(help).into());
+        }
         Ok(Self {
             folder: folder.to_owned(),
             answers,

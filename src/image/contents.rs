@@ -67,7 +67,7 @@ impl Contents {
         let purl: PackageUrl<'_> = purl.parse()?;
         match purl.ty() {
             "deb" | "rpm" => {
-                let source = source_name(&purl).unwrap_or(&entry.name).to_owned();
+                let source = without_wrapper(source_name(&purl).unwrap_or(&entry.name));
                 let package = Package::try_from(format!("{}={}", entry.name, entry.version));
                 let of_source = self.packages.0.entry(source).or_default();
                 of_source.insert(package.map_err(anyhow::Error::msg)?);
@@ -89,5 +89,15 @@ fn source_name<'a>(purl: &'a PackageUrl<'_>) -> Option<&'a str> {
     match upstream.ends_with("src.rpm") {
         true => upstream.rsplitn(3, '-').nth(2),
         false => upstream.split('@').next(),
+    }
+}
+
+/// A kernel's signed image and its metapackages have sources of their own, which only wrap it.
+fn without_wrapper(source: &str) -> String {
+    let mut wrappers = ["linux-signed", "linux-meta"].into_iter();
+    match wrappers.find_map(|wrapper| source.strip_prefix(wrapper)) {
+        Some("-amd64" | "-arm64") => "linux".to_owned(),
+        Some(flavour) => format!("linux{flavour}"),
+        None => source.to_owned(),
     }
 }

@@ -73,6 +73,7 @@ impl Earlier {
             image_version: self.record.image_version.clone(),
             fingerprint: self.record.fingerprint.clone(),
             sha256: Some(self.sha256.clone()),
+            had_todays_sources: false,
             differences: differences.collect(),
         }
     }
@@ -89,6 +90,9 @@ fn facts(record: &Record, contents: &Contents, other: &Record) -> Facts {
     add("build", "base", &record.base.to_string());
     add("build", "builder", &record.builder);
     add("build", "sku", &record.sku);
+    if let Some(snapshot) = &record.apt_snapshot {
+        add("build", "apt snapshot", snapshot);
+    }
     if let Some(epoch) = record.source_date_epoch {
         add("build", "SOURCE_DATE_EPOCH", &epoch.to_string());
     }

@@ -102,6 +102,9 @@ pub struct Likeness {
     /// Of its `build.json`.
     #[serde(default)]
     pub sha256: Option<String>,
+    /// Beside those of its snapshot or kept folder, so that a repeat of it needs them too.
+    #[serde(default)]
+    pub had_todays_sources: bool,
     pub differences: Vec<Difference>,
 }
 

@@ -111,7 +111,7 @@ fn require_snapshot_sources(request: &Request, matrix: &Matrix<'_>) -> Result<()
         "an apt snapshot has no effect on {}",
         unmapped.join(", ")
     ))
-    .help("for apt, map the target's sources to a snapshot service in `[network.snapshots]`")
+    .help("those that use apt are not built under a snapshot until `[network.snapshots]` maps their sources")
     .help("`vhd lock --packages BUILD` pins the packages of apt and of rpm");
     match unmapped.len() {
         0 => Ok(()),

@@ -43,3 +43,11 @@ setup() {
     run -100 packages_refresh
     [[ $output == *nowhere* ]]
 }
+
+@test "a glob gives the pinned version if that fits it, and another version stays as it is asked for" {
+    mkdir "$VHD_STAGING/pins"
+    printf 'tool\t1.9-1\n' >"$VHD_STAGING/pins/packages.tsv"
+    # shellcheck disable=SC2317 # packages_install calls it
+    apt_change() { echo "${*:3}"; }
+    [ "$(packages_install 'tool=1.*' 'tool=2.*' tool other=1)" = 'tool=1.9-1 tool=2.* tool other=1' ]
+}

@@ -22,6 +22,8 @@ repository_spec() {
     local offered version=${ITEM[version]}
     if command -v apt-cache >/dev/null; then
         offered=$(apt-cache madison "${ITEM[package]}" | cut -d'|' -f2 | tr -d ' ')
+        # The first that fits is taken. A workspace's own library may know no pins.
+        [[ $(type -t pinned_version) != function ]] || offered=$(pinned_version "${ITEM[package]}" && echo "$offered")
         version=$(awk -v wanted="$version" '
             $0 == wanted "" { best = $0; exit }
             !best && index($0, wanted) == 1 && substr($0, length(wanted) + 1) ~ /^([-+]|~(ds|dfsg))/ { best = $0 }

@@ -74,11 +74,10 @@ undo_redirect() {
 # add_todays_source FILE TEXT: a package that is let go comes from a copy, which no snapshot or kept folder answers.
 add_todays_source() {
     local text=$2 folder=${1%/*}
-    [[ $folder != /etc/apt/mirrors ]] || return 0
     [[ $folder != /etc/apt ]] || folder=/etc/apt/sources.list.d
     [[ ! -e $NETWORK/todays-mirrors.tsv ]] || text=$(rewrite "$text" 1 2 "$NETWORK/todays-mirrors.tsv")
     ! has_route gateway || has_login "$text" || text=$(through today <<<"$text")
-    echo "$text" | sed "s/^\[/[$TODAY/" >"$folder/$TODAY${1##*/}"
+    echo "$text" | sed "s/^\[/[$TODAY/; s#/etc/apt/mirrors/#&$TODAY#g" >"$folder/$TODAY${1##*/}"
 }
 
 # Each file's text before and after is kept, since two sources may share one mirror.

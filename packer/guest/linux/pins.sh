@@ -74,7 +74,7 @@ offered_by_dnf() (
     query
     [[ -s $REPOSITORIES ]] || return 0
     mapfile -t options < <(awk -F '\t' '{ print "--repofrompath=vhd-check-" NR "," $1 }' "$REPOSITORIES")
-    query "${options[@]}" --repo 'vhd-check-*' --setopt "cachedir=$scratch" 2>/dev/null || true
+    query "${options[@]}" --disablerepo '*' --enablerepo 'vhd-check-*' --setopt "cachedir=$scratch" 2>/dev/null || true
 )
 
 # Prints the name, the pinned version and the highest that is offered, of each pin that cannot be had.

@@ -27,10 +27,11 @@ fn never_changes(url: &str) -> bool {
     url.ends_with(".deb") || url.ends_with(".rpm") || url.contains("/by-hash/")
 }
 
-/// What takes a login or a token to get stays out of the cache.
+/// What takes a login, a token or a secret to get stays out of the cache.
 fn is_public(request: &Request) -> bool {
     let has_login = request.headers.iter().any(|(name, _)| http::is_login(name));
-    !has_login && shown(&request.target) == request.target
+    let url = request.target.as_str();
+    !has_login && shown(url) == url && crate::report::redact::mask(url) == url
 }
 
 impl Shared {
@@ -43,16 +44,8 @@ impl Shared {
     }
 
     fn remember(&self, route: &Route, answer: &str) -> Result<()> {
-        self.note_answer(route, answer)?;
+        self.fetcher.note_answer(&route.url, answer)?;
         self.fetcher.store.remember(&self.cache_name(route), answer)
-    }
-
-    /// Today's index must not take the place of the one that has the pinned packages.
-    fn note_answer(&self, route: &Route, answer: &str) -> Result<()> {
-        match route.is_today {
-            true => Ok(()),
-            false => self.fetcher.note_answer(&route.url, answer),
-        }
     }
 
     /// A SHA-256 or `ABSENT`, if the server need not or cannot be asked.
@@ -82,18 +75,17 @@ impl Shared {
         };
         let parsed = Url::parse(&source)?;
         self.admit(&parsed)?;
-        if let Some(known) = self.known_answer(&route)? {
+        if !is_public(request) {
+            fetcher.note_answer(parsed.host_str().unwrap_or_default(), UNSEEN)?;
+        } else if let Some(known) = self.known_answer(&route)? {
             let answer = match known.as_str() {
                 ABSENT => Some(Answer::Absent),
                 sha256 => fetcher.cached(sha256)?.map(Answer::Cached),
             };
             if let Some(answer) = answer {
-                self.note_answer(&route, &known)?;
+                fetcher.note_answer(url, &known)?;
                 return Ok(answer);
             }
-        }
-        if !is_public(request) {
-            fetcher.note_answer(parsed.host_str().unwrap_or_default(), UNSEEN)?;
         }
         if let Err(error) = fetcher.require_online() {
             bail!(Refusal(format!("{}: {error}", shown(url))));

@@ -2,7 +2,7 @@
 
 use super::wire::Request;
 use super::*;
-use crate::fetch::{http::Client, store::Store};
+use crate::fetch::{Keeper, http::Client, store::Store};
 use crate::plan::network::Network;
 use std::io::Read;
 use std::net::Shutdown;
@@ -41,6 +41,7 @@ fn server() -> SocketAddr {
 }
 
 fn gateway(cache: &Path, server: SocketAddr, offline: bool) -> (Gateway, SocketAddr) {
+    Keeper::start(cache).unwrap();
     let mut network = Network::default();
     let mirror = format!("http://{server}");
     network.mirrors.insert("http://repo.test".into(), mirror);
@@ -49,7 +50,7 @@ fn gateway(cache: &Path, server: SocketAddr, offline: bool) -> (Gateway, SocketA
         store: Arc::new(Store::at(cache.to_owned())),
         network: Arc::new(network),
         kept: None,
-        keeper: None,
+        keeper: Some(Keeper(cache.to_owned())),
         offline,
     };
     let (listener, address) = listen();
@@ -132,5 +133,23 @@ fn a_tunnel_leads_through_the_companys_proxy() {
     assert_eq!(
         tunnel(proxy).unwrap_err().to_string(),
         "the proxy answered 403"
+    );
+}
+
+#[test]
+fn a_kept_folder_names_the_host_of_an_address_that_holds_a_secret() {
+    crate::report::redact::register("entitlement-4711");
+    let cache = tempfile::tempdir().unwrap();
+    let (_gateway, address) = gateway(cache.path(), server(), false);
+    let routed = "GET http://repo.test:3128/vhd-via/http/repo.test";
+    let requests = ["/a.deb", "/entitlement-4711/a.deb"].map(|path| format!("{routed}{path}"));
+    assert_eq!(
+        statuses(&ask(address, &[&requests[0], &requests[1]])).len(),
+        2
+    );
+    let list = fs_err::read_to_string(cache.path().join("kept.tsv")).unwrap();
+    assert!(
+        list.ends_with("\thttp://repo.test/a.deb\nunseen\t127.0.0.1\n"),
+        "{list}"
     );
 }

@@ -5,6 +5,11 @@ use crate::workspace::network::Kept;
 use std::collections::BTreeMap;
 
 impl Network {
+    /// The guest has today's sources beside those of a snapshot or a kept folder.
+    pub fn adds_today(&self) -> bool {
+        self.needs_today && (self.kept_in.is_some() || self.apt_snapshot.is_some())
+    }
+
     /// The proxy as variables of each step, so that no file on the image has to name it.
     /// A local guest has the `gateway`, and the host deals with the company's proxy.
     pub fn guest_variables(&self, gateway: Option<String>) -> BTreeMap<String, String> {
@@ -39,8 +44,7 @@ impl Network {
             .iter()
             .filter(|_| self.keep.contains(&Kept::Mirrors));
         let keeps_cas = self.keep.contains(&Kept::CaCertificates);
-        let is_past = self.kept_in.is_some() || self.apt_snapshot.is_some();
-        let adds_today = self.needs_today && is_past;
+        let adds_today = self.adds_today();
         let routes = [
             ("via\n", self.kept_in.is_some() || self.keep_in.is_some()),
             ("today\n", adds_today),

@@ -84,7 +84,16 @@ pub(super) fn add_to(
         Some(earlier) => repeat(plan, &mut pins, earlier, options)?,
         None => follow_lock(plan, &pins),
     }
-    plan.network.needs_today = !pins.let_go.is_empty() || !pins.overruled.is_empty();
+    let like = earlier.as_ref().and_then(|it| it.record.like.as_ref());
+    let has_moved = !pins.let_go.is_empty() || !pins.overruled.is_empty();
+    plan.network.needs_today = has_moved || like.is_some_and(|like| like.had_todays_sources);
+    if options.keep_in.is_some() && earlier.is_some() && (has_moved || plan.network.adds_today()) {
+        let problem = Problem::new(
+            "a kept folder holds one state of the sources, and this build has packages from two",
+        );
+        let help = "keep a build with `--like` alone, from a workspace that asks for the versions that it has";
+        return Err(problem.help(help).into());
+    }
     guest::hand_over(plan, &pins, options)?;
     plan.pins = Some(pins);
     Ok(())

@@ -74,8 +74,28 @@ fn a_package_is_let_go_with_those_of_its_source_and_a_misspelt_one_is_refused() 
 }
 
 #[test]
+fn a_kernel_is_let_go_by_the_source_that_advisories_name() {
+    let project = project("");
+    earlier(&project, "local", |_, entries| {
+        entries.clear();
+        for source in [
+            "linux",
+            "linux-signed-amd64",
+            "linux-signed-azure",
+            "linux-meta-azure",
+        ] {
+            let purl = format!("pkg:deb/x/of-{source}@1?upstream={source}");
+            entries.push(package(&format!("of-{source}"), "1", &purl));
+        }
+    });
+    for (name, left) in [("linux", "linux-azure"), ("linux-azure", "linux")] {
+        assert_eq!(held(&project, &format!("{LIKE} --let-go {name}")), left);
+    }
+}
+
+#[test]
 fn a_version_that_the_workspace_asks_for_wins_over_a_pin_but_not_under_locked() {
-    let project = project("[[install]]\npackages = ['jq=1.6-2', 'libssl3=3.0-2']");
+    let project = project("[[install]]\npackages = ['jq=1.6*', 'libssl3=3.0-2']");
     earlier(&project, "local", |_, _| ());
     assert_eq!(held(&project, LIKE), "jq zlib-ng");
     project.vhd("lock --packages 'earlier build'").succeeds();
@@ -194,6 +214,13 @@ fn records_that_are_incomplete_altered_or_of_another_target_are_refused() {
         "format\t1\nabsent\thttp://a.test/\n../x\thttp://b.test/\n",
     );
     refuses("", "kept.tsv:3");
+    let list = format!("format\t1\n{}\thttp://a.test/index\n", sha256("index"));
+    project.write("earlier build/kept.tsv", list);
+    refuses(
+        "",
+        "lacks 1 of its downloads, such as that of http://a.test/index",
+    );
+    refuses("--into kept --let-go jq", "packages from two");
     project.replace(path, "1.6-2", "1.7-1");
     refuses("", "is not the one that the build wrote");
     fs_err::remove_file(project.path(path)).unwrap();

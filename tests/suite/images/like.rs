@@ -24,7 +24,13 @@ fn a_workspace_of_its_own_scripts_is_held_to_an_earlier_build() {
     };
     let like = story.begin();
     vendor.offer("2.0");
-    story.fails(&like, &["vendor-agent is 2.0-1, and not 1.0-1", "--let-go"]);
+    story.fails(
+        &like,
+        &[
+            "vendor-agent is 2.0-1, and not 1.0-1",
+            "can no longer be had",
+        ],
+    );
 }
 
 #[test]
@@ -70,4 +76,34 @@ fn slow_a_package_that_is_let_go_comes_from_past_the_snapshot() {
     fs_err::remove_file(project.path("vhdbuilder/vhd.lock")).unwrap();
     let let_go = format!("--like first/{TARGET} --let-go vendor-agent");
     assert_eq!(story.build("fixed", &let_go), fixed());
+    assert_eq!(
+        story.build("again", &format!("--like fixed/{TARGET}")).0,
+        "2.0-1"
+    );
+}
+
+#[test]
+#[ignore = "builds images"]
+fn slow_a_component_without_its_revision_keeps_the_pinned_one() {
+    let vendor = Vendor::with_later_versions();
+    let project = Project::extending(&format!(
+        "[[component]]\nname = 'vendor-agent'\nversion = '1.0'\nplacement = 'install'\n\
+         [[step]]\nname = 'vendor'\nstage = 'components'\nbefore = 'components'\n\
+         run = 'echo \"deb [trusted=yes] {} stable main\" >/etc/apt/sources.list.d/vendor.list'\n\
+         [network]\nallow = ['{}']",
+        vendor.server.url("/debian"),
+        vendor.server.address
+    ))
+    .cached();
+    let story = Story {
+        project: &project,
+        vendor: &vendor,
+        target: TARGET,
+    };
+    assert_eq!(story.build("first", "").0, "1.0-1");
+    vendor.offer("1.0_1.0+b1");
+    assert_eq!(
+        story.build("again", &format!("--like first/{TARGET}")).0,
+        "1.0-1"
+    );
 }

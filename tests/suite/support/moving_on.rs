@@ -66,6 +66,9 @@ impl Story<'_> {
         let said = project.vhd(&keep).succeeds().stderr;
         assert!(!said.contains("is not kept"), "{said}");
 
+        let first = format!("first/{}/{VERSION}/build.json", self.target);
+        assert_eq!(project.read("kept folder/build.json"), project.read(&first));
+
         self.vendor.offer("2.0");
         let withdrawn = ["no longer have 1 of", "vendor-agent 1.0-1 (now 2.0-1)"];
         let said = self.fails(&format!("{like} --no-cache"), &withdrawn);

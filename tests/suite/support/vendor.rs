@@ -50,7 +50,7 @@ impl Vendor {
 
     /// It offers 1.0 at first.
     pub fn with_later_versions() -> Self {
-        Self::publishing(&["1.0", "1.0_2.0", "2.0"])
+        Self::publishing(&["1.0", "1.0_2.0", "2.0", "1.0_1.0+b1"])
     }
 
     fn publishing(versions: &[&str]) -> Self {

@@ -54,13 +54,21 @@ packages_upgrade() {
     packages_repair && apt_change dist-upgrade
 }
 
+# pinned_version NAME: prints it, if `--like` or the lock pins one. A version that apt is told wins over its pins.
+pinned_version() {
+    [[ ! -e ${VHD_STAGING:-}/pins/packages.tsv ]] || awk -F '\t' -v name="$1" '$1 == name { print $2 }' "$VHD_STAGING/pins/packages.tsv"
+}
+
 # packages_install NAME[=VERSION]|FILE...: a held package satisfies its bare name.
 packages_install() {
-    local wanted held items=()
+    local wanted held pinned items=()
     held=$(packages_in_state hi)
     for wanted in "$@"; do
         [[ $'\n'$held$'\n' != *$'\n'"$wanted"$'\n'* ]] || continue
         [[ $wanted != *.deb || $wanted == */* ]] || wanted=./$wanted
+        pinned=$(pinned_version "${wanted%%=*}")
+        # shellcheck disable=SC2053 # a version may be a glob
+        [[ $wanted != *=* || -z $pinned || $pinned != ${wanted#*=} ]] || wanted=${wanted%%=*}=$pinned
         items+=("$wanted")
     done
     apt_change --allow-downgrades install "${items[@]}"
