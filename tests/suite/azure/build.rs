@@ -211,3 +211,18 @@ fn slow_an_installed_plugin_serves_only_if_it_is_new_enough() {
     build(&inside.env("SUBSCRIPTION_ID", SECOND_SUBSCRIPTION), TARGET).exits(2, &["needs 2.2.1"]);
     assert!(bed.requests_like("PUT *").is_empty());
 }
+
+#[test]
+#[ignore = "needs az, Packer, systemd-nspawn and root"]
+fn slow_a_build_like_another_has_its_base_and_packages() {
+    let pinned = "[[step]]\nname = 'look'\nrun = 'apt-cache policy bash'";
+    let (bed, project) = bare(pinned);
+    project.build(BUILD).succeeds();
+    let like = format!("{BUILD} --like out/{TARGET} --out again");
+    project
+        .build(&like)
+        .exits(0, &["no recorded input differs"]);
+    let log = project.read(&format!("again/{TARGET}/{VERSION}/build.log"));
+    assert!(log.contains(" 1001\n"), "{log}");
+    bed.assert_nothing_temporary_is_left();
+}

@@ -34,7 +34,7 @@ fn offset_of(file: &File, text: &[u8]) -> u64 {
 
 #[test]
 #[ignore = "builds an image"]
-fn a_changed_layer_or_output_is_noticed_and_made_again() {
+fn slow_a_changed_layer_or_output_is_noticed_and_made_again() {
     let project = Project::bare(LAYERED);
     project.build(AGAIN).succeeds();
     let (sound, vhd) = (project.disk().text("/kept"), format!("{TARGET}.vhd"));

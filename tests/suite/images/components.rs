@@ -84,7 +84,7 @@ fn manifest(files: &Server, images: &[String], artifact: &str) -> String {
 
 #[test]
 #[ignore = "needs root, packer, docker-registry, syft and check-jsonschema"]
-fn what_the_servers_gave_is_on_the_image_and_in_its_records_also_offline() {
+fn slow_what_the_servers_gave_is_on_the_image_and_in_its_records_also_offline() {
     let (open, private) = (Registry::start(false), Registry::start(true));
     let (multi, secret) = (
         Image::new("multi", &["arm64", "amd64"]),

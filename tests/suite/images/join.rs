@@ -154,7 +154,7 @@ fn slow_a_baked_image_joins_a_later_cluster_and_reports_a_failing_node_prep() {
 
 #[test]
 #[ignore = "needs root and Packer"]
-fn a_bake_that_leaks_or_fails_captures_nothing() {
+fn slow_a_bake_that_leaks_or_fails_captures_nothing() {
     for (hook, phrases) in [
         (
             "[[ $BOOTSTRAP_TOKEN != abcdef.* ]] && echo $BOOTSTRAP_TOKEN >/etc/leaked.conf",

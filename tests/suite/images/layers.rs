@@ -67,7 +67,7 @@ fn a_failed_build_resumes_at_the_failed_stage() {
 
 #[test]
 #[ignore = "builds an image"]
-fn two_processes_make_a_layer_once_and_it_expires() {
+fn slow_two_processes_make_a_layer_once_and_it_expires() {
     let project =
         Project::bare(&STAGED.replace("'flaky', layer = true", "'flaky'")).file("flaky.sh", "true");
     std::thread::scope(|scope| {
