@@ -11,6 +11,7 @@ mod fetch;
 mod host;
 mod image;
 mod import;
+mod machine;
 mod node;
 mod packer;
 mod plan;

@@ -101,7 +101,7 @@ set_up_for_builds() {
     local images name locals=
     install_packages qemu-system-x86 ovmf systemd-container mmdebstrap debian-archive-keyring uidmap \
         fakeroot fdisk e2fsprogs mtools iproute2 openssh-client busybox-static etcd-server openssl \
-        build-essential ca-certificates curl git jq unzip
+        build-essential ca-certificates curl git jq unzip umoci
     # Apart, because installing QEMU removes a qemu-utils of another version.
     install_packages qemu-utils
     once "packer-$PACKER" program packer "$PACKER"

@@ -19,6 +19,7 @@ mod init_source;
 mod like;
 mod lint;
 mod lock;
+mod machine;
 mod matrix;
 mod node;
 mod plan;
@@ -78,6 +79,7 @@ enum Command {
     Test(test::Args),
     Scan(scan::Args),
     Node(node::Args),
+    Machine(machine::Args),
     Shell(shell::Args),
     Doctor(doctor::Args),
     Cache(cache::Args),
@@ -116,6 +118,7 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(&args, &directory),
         Command::Scan(args) => scan::run(&args, &directory),
         Command::Node(args) => node::run(&args, &directory),
+        Command::Machine(args) => machine::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),
         Command::Shell(args) => shell::run(&args, &directory),
         Command::Doctor(args) => doctor::run(&args, &directory),

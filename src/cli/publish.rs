@@ -4,13 +4,13 @@ use crate::host::{self, cancel};
 use crate::image::artifact::Artifact;
 use crate::plan::{self, network::Network};
 use crate::release::publish::{self, Options};
-use crate::release::publish_commit;
 use crate::release::publish_regions::Regions;
+use crate::release::{publish_commit, publish_root};
 use crate::report::{Problem, pipeline};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// Release a build to a Compute Gallery: a candidate that passed its test, or a local VHD
+/// Release a build: a candidate that passed its test or a local VHD to a Compute Gallery, or a root to a registry
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  vhd publish out/ubuntu-24.04-gen2 --replicate westeurope=3")]
 pub struct Args {
@@ -25,6 +25,10 @@ pub struct Args {
     /// Regions beyond the image's own, as `REGION[=COUNT],...` [env: REPLICATIONS]
     #[arg(long, value_name = "REGIONS")]
     replicate: Option<String>,
+
+    /// Push a root to this repository; the tag is by default its version
+    #[arg(long, value_name = "REGISTRY/REPOSITORY[:TAG]", conflicts_with_all = ["container", "replicate", "machine_template"])]
+    registry: Option<String>,
 
     /// Publish an image whose base or components were replaced by local ones
     #[arg(long)]
@@ -60,6 +64,17 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
     super::with_matrix(directory, |matrix| {
         publish_commit::judge(&artifact.record, matrix.workspace)?;
         let settings = plan::azure::settings_of(matrix, &artifact.record.image)?;
+        cancel::watch()?;
+        if let Some(repository) = &args.registry {
+            let options = publish_root::Options {
+                repository,
+                network: Network::of(matrix.workspace)?,
+                allow_substitutes: args.allow_substitutes,
+            };
+            let pushed = publish_root::publish(&artifact, &settings, &options)?;
+            pipeline::set_output("VHD_PUBLISHED_ID", &pushed.id);
+            return args.output.print(&pushed, || &pushed.id);
+        }
         let options = Options {
             site: args.site.clone(),
             container: given(&args.container, "CLASSIC_BLOB"),
@@ -67,7 +82,6 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             network: Network::of(matrix.workspace)?,
             allow_substitutes: args.allow_substitutes,
         };
-        cancel::watch()?;
         let published = publish::publish(&artifact, &settings, &options)?;
         pipeline::set_output("VHD_PUBLISHED_ID", &published.id.to_string());
         args.output

@@ -9,11 +9,14 @@ mod kept;
 mod logins;
 pub mod probe;
 pub mod proxy;
+mod push;
 mod registry;
 mod store;
 
 pub use gateway::Gateway;
 pub use kept::{Keeper, Kept};
+pub use push::Push;
+pub use registry::Pull;
 pub use store::Blob;
 
 use crate::components::shown;
@@ -54,6 +57,12 @@ impl Fetcher {
             network: Arc::new(network.clone()),
             offline,
         })
+    }
+
+    /// One that leaves the cache alone.
+    pub fn storing_in(self, folder: std::path::PathBuf) -> Self {
+        let store = Arc::new(Store::at(folder));
+        Self { store, ..self }
     }
 
     /// With a digest it is downloaded once, and checked at each use. Without one its server is

@@ -3,6 +3,7 @@
 use super::http::{self, Response};
 use super::{Blob, Fetcher, logins};
 use crate::components::Reference;
+use crate::image::oci::Manifest;
 use crate::report::progress::Progress;
 use crate::report::redact;
 use anyhow::{Context, Result, bail, ensure};
@@ -12,33 +13,10 @@ pub(super) const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
     application/vnd.docker.distribution.manifest.v2+json";
-/// What registries themselves accept.
-const LARGEST_MANIFEST: u64 = 4 << 20;
-
-/// An index, or the manifest of one platform.
-#[derive(Deserialize)]
-struct Manifest {
-    manifests: Option<Vec<Descriptor>>,
-    config: Option<Descriptor>,
-    #[serde(default)]
-    layers: Vec<Descriptor>,
-}
-
-#[derive(Deserialize)]
-struct Descriptor {
-    digest: String,
-    platform: Option<Platform>,
-}
-
-#[derive(Deserialize)]
-struct Platform {
-    os: String,
-    architecture: String,
-}
 
 /// One image or artifact, at its mirror if it has one.
 pub struct Pull<'a> {
-    fetcher: &'a Fetcher,
+    pub(super) fetcher: &'a Fetcher,
     progress: &'a Progress,
     name: String,
     pub(super) source: Reference,
@@ -74,36 +52,19 @@ impl<'a> Pull<'a> {
 
     /// Fetches all that `top` has for Linux on `arch`, and returns its size.
     pub fn contents(&mut self, top: &Blob, arch: &str) -> Result<u64> {
-        let mut manifest = self.read(top)?;
-        if let Some(choices) = &manifest.manifests {
-            let fits = |on: &Platform| on.os == "linux" && on.architecture == arch;
-            let own = choices
-                .iter()
-                .find(|c| c.platform.as_ref().is_none_or(fits));
-            let own =
-                own.with_context(|| format!("{} has nothing for linux/{arch}", self.source))?;
-            let blob = self.by_digest("manifests", &own.digest)?;
-            manifest = self.read(&blob)?;
+        let name = self.source.to_string();
+        let mut manifest = Manifest::read(&top.path, &name)?;
+        if let Some(own) = manifest.choice(arch, &name)? {
+            manifest = Manifest::read(&self.by_digest("manifests", &own)?.path, &name)?;
         }
-        let parts = manifest.config.iter().chain(&manifest.layers);
-        parts
-            .map(|part| Ok(self.by_digest("blobs", &part.digest)?.size))
-            .sum()
+        let sizes = manifest
+            .parts()
+            .map(|part| Ok(self.by_digest("blobs", part)?.size));
+        sizes.sum()
     }
 
-    fn read(&self, blob: &Blob) -> Result<Manifest> {
-        let unusable = || format!("{} has no usable manifest", self.source);
-        ensure!(blob.size <= LARGEST_MANIFEST, unusable());
-        let manifest: Manifest =
-            serde_json::from_slice(&fs_err::read(&blob.path)?).with_context(unusable)?;
-        ensure!(
-            manifest.manifests.is_some() || manifest.config.is_some(),
-            unusable()
-        );
-        Ok(manifest)
-    }
-
-    fn by_digest(&mut self, kind: &str, digest: &str) -> Result<Blob> {
+    /// `kind` is `manifests` or `blobs`.
+    pub fn by_digest(&mut self, kind: &str, digest: &str) -> Result<Blob> {
         let sha256 = digest.strip_prefix("sha256:").unwrap_or(digest);
         let _turn = self.fetcher.store.turn(digest)?;
         let cached = self.fetcher.cached(sha256);
@@ -138,7 +99,7 @@ impl<'a> Pull<'a> {
         self.fetcher.client.get(url, &headers)
     }
 
-    fn admitted(&self, response: Response) -> Result<Response> {
+    pub(super) fn admitted(&self, response: Response) -> Result<Response> {
         let (status, registry) = (response.status(), &self.source.registry);
         if status == 401 || status == 403 {
             bail!("the registry answered {status}; log in with `docker login {registry}`");

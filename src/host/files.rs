@@ -72,7 +72,7 @@ pub fn lock_shared(path: &Path) -> Result<File> {
 }
 
 fn await_lock(file: File, attempt: fn(&std::fs::File) -> Result<(), TryLockError>) -> Result<File> {
-    let what = format!("another build, which holds `{}`", file.path().display());
+    let what = format!("another `vhd`, which holds `{}`", file.path().display());
     let (started, deadline) = (Instant::now(), Deadline::new(&what));
     let mut unsaid = Some(what);
     loop {

@@ -11,7 +11,7 @@ const AS_GOOD_AS_FULL: u64 = 16 << 20;
 /// The one that holds a path, or would.
 pub struct FileSystem {
     mount_point: PathBuf,
-    free: u64,
+    pub free: u64,
 }
 
 impl FileSystem {

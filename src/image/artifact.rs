@@ -1,15 +1,16 @@
 //! A finished image with its records: how it is named, found and verified.
 
+use super::oci::Layout;
 use super::record::{FILE_NAME, Output, Record};
 use super::{provenance, qcow2, vhd};
 use crate::report::Problem;
-use crate::workspace::settings::DiskFormat;
+use crate::workspace::settings::{DiskFormat, Platform};
 use anyhow::Result;
 use chrono::DateTime;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// A disk in its output folder or, if the record has a `candidate`, a gallery version.
+/// A disk or a root's layout in its output folder or, if the record has a `candidate`, a gallery version.
 #[derive(Clone)]
 pub struct Artifact {
     pub folder: PathBuf,
@@ -27,7 +28,8 @@ pub fn disk_name(target: &str, format: DiskFormat) -> String {
 
 pub fn is_disk_name(target: &str, name: &str) -> bool {
     let mut formats = [DiskFormat::Vhd, DiskFormat::Qcow2].into_iter();
-    formats.any(|format| disk_name(target, format) == name)
+    let layout = format!("{}/", disk_name(target, DiskFormat::Oci));
+    formats.any(|format| disk_name(target, format) == name) || name.starts_with(&layout)
 }
 
 impl Artifact {
@@ -38,6 +40,7 @@ impl Artifact {
                 .contains_key(&disk_name(&record.target, format))
         };
         let format = match has(DiskFormat::Qcow2) && !has(DiskFormat::Vhd) {
+            _ if record.platform == Platform::Container => DiskFormat::Oci,
             true => DiskFormat::Qcow2,
             false => DiskFormat::Vhd,
         };
@@ -53,7 +56,7 @@ impl Artifact {
     pub fn find(given: &Path) -> Result<Self> {
         let real = fs_err::canonicalize(given).map_err(|error| not_found(given, &error))?;
         let has_record = |folder: &PathBuf| folder.join(FILE_NAME).is_file();
-        let folder = if real.is_dir() {
+        let folder = if real.is_dir() && !Layout::is_one(&real) {
             only_build_in(&real)?
         } else {
             // A link may lie beside the records, or lead to them.
@@ -83,7 +86,7 @@ impl Artifact {
         names.any(|name| fs_err::canonicalize(self.folder.join(name)).is_ok_and(|it| it == file))
     }
 
-    /// The disk, if there is one. It is a VHD that Azure would take, or else a qcow2.
+    /// The disk, if there is one. It is a VHD that Azure would take, a qcow2, or a root's layout.
     pub fn disk(&self) -> Result<&Path> {
         if self.record.candidate.is_some() {
             let message = format!("`{}` is on Azure, and has no disk here", self.record.target);
@@ -91,7 +94,7 @@ impl Artifact {
         }
         match self.format() {
             DiskFormat::Vhd => vhd::disk_size(&self.disk)?,
-            DiskFormat::Qcow2 => fs_err::metadata(&self.disk)
+            DiskFormat::Qcow2 | DiskFormat::Oci => fs_err::metadata(&self.disk)
                 .map_err(|it| Problem::new(it.to_string()))?
                 .len(),
         };
@@ -100,6 +103,7 @@ impl Artifact {
 
     pub fn format(&self) -> DiskFormat {
         match qcow2::is_one(&self.disk) {
+            _ if self.record.platform == Platform::Container => DiskFormat::Oci,
             true => DiskFormat::Qcow2,
             false => DiskFormat::Vhd,
         }
@@ -114,15 +118,19 @@ impl Artifact {
         Some(&output.sha256)
     }
 
-    /// Reads the whole disk, and gives its SHA-256 if that is the recorded one.
+    /// Reads the whole disk, and gives its SHA-256 if that is the recorded one. For a root, it reads
+    /// each file of the layout, and gives that of the manifest.
     pub fn verify_disk(&self) -> Result<String> {
-        let sha256 = Output::of(&self.disk)?.sha256;
-        anyhow::ensure!(
-            self.disk_sha256() == Some(&sha256),
-            "`{}` has changed since it was built: its SHA-256 is not the one in {FILE_NAME}",
-            self.disk.display()
-        );
-        Ok(sha256)
+        if self.format() != DiskFormat::Oci {
+            return verify(&self.disk, self.disk_sha256());
+        }
+        for (name, output) in &self.record.outputs {
+            if is_disk_name(&self.record.target, name) {
+                verify(&self.folder.join(name), Some(&output.sha256))?;
+            }
+        }
+        let digest = Layout(self.disk.clone()).resolve(None)?;
+        Ok(digest.trim_start_matches("sha256:").to_owned())
     }
 
     /// Hashing a disk is slow, so one that the kernel has seen no change to since the build ended
@@ -146,6 +154,16 @@ impl Artifact {
                 || Output::of(&path).is_ok_and(|found| found.sha256 == output.sha256)
         })
     }
+}
+
+fn verify(path: &Path, recorded: Option<&str>) -> Result<String> {
+    let sha256 = Output::of(path)?.sha256;
+    anyhow::ensure!(
+        recorded == Some(&sha256),
+        "`{}` has changed since it was built: its SHA-256 is not the one in {FILE_NAME}",
+        path.display()
+    );
+    Ok(sha256)
 }
 
 fn not_found(given: &Path, error: &std::io::Error) -> Problem {

@@ -191,8 +191,16 @@ impl NodeConfig {
 
     /// `has` are the names and versions of the image's components.
     pub fn require_components(&self, plan: &Plan, has: &[(&str, &str)]) -> Result<(), Problem> {
-        let (NodeComponents { kubelet, acr }, target) =
-            (&plan.provisioner.entry.components, &plan.target.name);
+        self.require_among(&plan.provisioner.entry.components, &plan.target.name, has)
+    }
+
+    pub fn require_among(
+        &self,
+        needs: &NodeComponents,
+        target: &str,
+        has: &[(&str, &str)],
+    ) -> Result<(), Problem> {
+        let NodeComponents { kubelet, acr } = needs;
         let versions_of = |names: &[String]| -> Vec<&str> {
             let named = has
                 .iter()

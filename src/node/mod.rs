@@ -36,6 +36,15 @@ pub struct Provisioning {
     pub command: String,
 }
 
+impl NodeConfig {
+    pub fn require_cluster(&self) -> Result<&config::Cluster<String>, Problem> {
+        self.cluster.as_ref().ok_or_else(|| {
+            Problem::new(format!("the node config `{}` names no cluster", self.name))
+                .help("add `[cluster]` with `server` and `ca`")
+        })
+    }
+}
+
 impl Provisioning {
     pub fn new(
         plan: &Plan,
@@ -46,15 +55,7 @@ impl Provisioning {
     ) -> Result<Self> {
         redact::register(&token.0);
         let client_secret = client_secret.map_or("", |it| &it.0);
-        let Some(cluster) = &config.cluster else {
-            let problem = Problem::new(format!(
-                "the node config `{}` names no cluster",
-                config.name
-            ));
-            return Err(problem
-                .help("add `[cluster]` with `server` and `ca`")
-                .into());
-        };
+        let cluster = config.require_cluster()?;
         config.require_suitable(plan.target.family)?;
         let provisioner = &plan.provisioner;
         let mut values = config.to_json();

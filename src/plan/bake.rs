@@ -19,6 +19,13 @@ pub fn new(
     name: &str,
     config: &Value,
 ) -> Result<Plan> {
+    if whole.is_container() {
+        let message = format!(
+            "`{}` is a root, and cannot be pre-provisioned",
+            whole.target.name
+        );
+        return Err(Problem::new(message).help("leave out `--pis`").into());
+    }
     let options = Options {
         bake: true,
         local: Vec::new(),

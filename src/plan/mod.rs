@@ -15,6 +15,7 @@ mod name_pattern;
 pub mod network;
 pub mod pins;
 pub mod provisioner;
+mod root;
 mod select;
 pub mod settings;
 pub mod stages;
@@ -170,6 +171,7 @@ impl Plan {
         windows::check_paths(&plan.files, &plan.folders)?;
         components::add_to(&mut plan, matrix.workspace, options)?;
         azure::complete(&mut plan, matrix.workspace)?;
+        plan.refusal = plan.refusal.take().or(plan.refusal_as_root());
         Ok(plan)
     }
 

@@ -70,14 +70,13 @@ impl Provisioner {
         self.command("", "", 0).map(drop)
     }
 
-    /// It gets only these values, which are narrow enough for any shell.
     pub fn command(
         &self,
         token: &str,
         client_secret: &str,
         timeout_seconds: u32,
     ) -> Result<String, Problem> {
-        let values = json!({ "token": token, "client_secret": client_secret, "timeout_seconds": timeout_seconds });
+        let values = command_values(token, client_secret, timeout_seconds);
         self.fill("command", &self.entry.command, &values)
     }
 
@@ -85,26 +84,14 @@ impl Provisioner {
         self.fill("canaries", template, &json!({ "random": random }))
     }
 
-    /// Fills in one of its templates. Each `{{value}}` is escaped for a quoted string of JSON or YAML.
+    /// Fills in one of its templates.
     pub fn fill(&self, key: &str, template: &str, values: &Value) -> Result<String, Problem> {
-        let mut handlebars = handlebars::Handlebars::new();
-        handlebars.set_strict_mode(true);
-        // cloud-init would evaluate `{{` and `{%` in a value.
-        let is_jinja = report::pattern(r"(?i)\A## *template: *jinja").is_match(template);
-        handlebars.register_escape_fn(move |text| {
-            let quoted = Value::from(text).to_string();
-            let inner = &quoted[1..quoted.len() - 1];
-            inner.replace('{', if is_jinja { r"\u007b" } else { "{" })
-        });
-        let names = values.as_object().into_iter().flat_map(|all| all.keys());
-        let help = format!("it may use: {}", Vec::from_iter(names.cloned()).join(", "));
-        let why = match handlebars.render_template(template, values) {
-            Ok(text) if !text.contains("[object]") => return Ok(text),
-            Ok(_) => "it writes a table as one value; use `{{#each}}`".to_owned(),
-            Err(error) => error.to_string(),
-        };
-        let why = format!("has a wrong `{key}`: {why}");
-        Err(self.problem(&why).help(help))
+        fill(template, values).map_err(|why| {
+            let names = values.as_object().into_iter().flat_map(|all| all.keys());
+            let help = format!("it may use: {}", Vec::from_iter(names.cloned()).join(", "));
+            self.problem(&format!("has a wrong `{key}`: {why}"))
+                .help(help)
+        })
     }
 
     /// `why` completes "this provisioner ...".
@@ -116,6 +103,29 @@ impl Provisioner {
     pub fn script_name<'a>(&self, path: &'a str) -> Option<&'a str> {
         let folder = self.entry.scripts.as_deref()?;
         path.strip_prefix(folder)?.strip_prefix('/')
+    }
+}
+
+/// A `command` gets only these, which are narrow enough for any shell.
+pub fn command_values(token: &str, client_secret: &str, timeout_seconds: u32) -> Value {
+    json!({ "token": token, "client_secret": client_secret, "timeout_seconds": timeout_seconds })
+}
+
+/// Each `{{value}}` is escaped for a quoted string of JSON or YAML.
+pub fn fill(template: &str, values: &Value) -> Result<String, String> {
+    let mut handlebars = handlebars::Handlebars::new();
+    handlebars.set_strict_mode(true);
+    // cloud-init would evaluate `{{` and `{%` in a value.
+    let is_jinja = report::pattern(r"(?i)\A## *template: *jinja").is_match(template);
+    handlebars.register_escape_fn(move |text| {
+        let quoted = Value::from(text).to_string();
+        let inner = &quoted[1..quoted.len() - 1];
+        inner.replace('{', if is_jinja { r"\u007b" } else { "{" })
+    });
+    match handlebars.render_template(template, values) {
+        Ok(text) if !text.contains("[object]") => Ok(text),
+        Ok(_) => Err("it writes a table as one value; use `{{#each}}`".to_owned()),
+        Err(error) => Err(error.to_string()),
     }
 }
 

@@ -5,6 +5,7 @@ use crate::report::{Origin, Problem};
 use crate::workspace::Workspace;
 use crate::workspace::azure::Azure;
 use crate::workspace::declarations::Kind;
+use crate::workspace::machine::Machine;
 use crate::workspace::node::NodeSettings;
 use crate::workspace::release::KubernetesRelease;
 use crate::workspace::settings::{self as written, Bootstrap, CloudImage, DiskFormat, Platform};
@@ -42,6 +43,9 @@ pub struct Settings {
     pub local: Local,
     pub azure: Azure,
     pub node: NodeSettings,
+    /// Only a container has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
 }
 
 /// A marketplace image.
@@ -94,11 +98,11 @@ pub fn resolve(
     origins.retain(|name, _| {
         !["kernel_arguments", "apt_sources"].contains(&&**name) && !name.starts_with("refuses.")
     });
-    let outputs = BTreeSet::from_iter(settings.outputs.take().unwrap_or(vec![DiskFormat::Vhd]));
-    if let (true, Some(origin)) = (outputs.is_empty(), origins.get("outputs")) {
-        let problem = Problem::new("a build needs at least one output").at(origin);
-        return Err(problem.help("list `vhd`, `qcow2` or both").into());
-    }
+    let is_container = settings.container || settings.platform == Platform::Container;
+    let outputs = match is_container {
+        true => BTreeSet::from([DiskFormat::Oci]),
+        false => outputs_of_disk(settings.outputs.take(), origins.get("outputs"))?,
+    };
 
     let expand = |key: &str, value: &mut Option<String>, sku: &str| -> Result<(), Problem> {
         if let (Some(pattern), Some(origin)) = (value.as_mut(), origins.get(key)) {
@@ -139,7 +143,10 @@ pub fn resolve(
         kubernetes_version: (settings.kubernetes_version)
             .map(|own| workspace.kubernetes_version.clone().unwrap_or(own)),
         outputs,
-        platform: settings.platform,
+        platform: match is_container {
+            true => Platform::Container,
+            false => settings.platform,
+        },
         refuses: settings.refuses,
         apt_sources: settings.apt_sources,
         env: settings.env,
@@ -156,9 +163,29 @@ pub fn resolve(
         },
         azure: settings.azure,
         node: settings.node,
+        machine: is_container.then_some(settings.machine),
         sku,
     };
     Ok((settings, origins))
+}
+
+fn outputs_of_disk(
+    written: Option<Vec<DiskFormat>>,
+    origin: Option<&Origin>,
+) -> Result<BTreeSet<DiskFormat>, Problem> {
+    let outputs = BTreeSet::from_iter(written.unwrap_or(vec![DiskFormat::Vhd]));
+    let problem = if outputs.is_empty() {
+        Problem::new("a build needs at least one output")
+    } else if outputs.contains(&DiskFormat::Oci) {
+        Problem::new("only a `container` is written as `oci`")
+            .help("for a root, build a target with the feature `root`")
+    } else {
+        return Ok(outputs);
+    };
+    Err(Problem {
+        origin: origin.cloned(),
+        ..problem.help("list `vhd`, `qcow2` or both")
+    })
 }
 
 /// A later table replaces an earlier value that was not one.

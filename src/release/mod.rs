@@ -8,6 +8,7 @@ pub mod publish;
 pub mod publish_commit;
 mod publish_info;
 pub mod publish_regions;
+pub mod publish_root;
 mod publish_source;
 pub mod retention;
 pub mod sig_version;

@@ -100,6 +100,10 @@ pub fn publish(artifact: &Artifact, settings: &Settings, options: &Options) -> R
 fn refuse_other_platforms(artifact: &Artifact) -> Result<(), Problem> {
     let (why, help) = match (artifact.record.platform, artifact.format()) {
         (Platform::Azure, DiskFormat::Vhd) => return Ok(()),
+        (Platform::Container, _) | (_, DiskFormat::Oci) => (
+            "is a root, which goes to a registry",
+            "pass `--registry REGISTRY/REPOSITORY`",
+        ),
         (Platform::Generic, _) => (
             "would not boot on Azure",
             "build it without `platform = \"generic\"`",
@@ -112,7 +116,7 @@ fn refuse_other_platforms(artifact: &Artifact) -> Result<(), Problem> {
     Err(Problem::new(format!("this image of `{}` {why}", artifact.record.target)).help(help))
 }
 
-fn refuse_substitutes(record: &Record, settings: &Settings) -> Result<(), Problem> {
+pub(super) fn refuse_substitutes(record: &Record, settings: &Settings) -> Result<(), Problem> {
     let has_own_base = settings.base.is_some() || settings.azure.base_image_id.is_some();
     let base = match &record.base {
         BaseUsed::Bootstrap { suite, .. } => Some(format!("a bootstrap of `{suite}`")),

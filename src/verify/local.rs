@@ -66,7 +66,7 @@ pub fn test(
     Ok(outcome)
 }
 
-fn require_generalized(path: &Path, plan: &Plan) -> Result<()> {
+pub(super) fn require_generalized(path: &Path, plan: &Plan) -> Result<()> {
     let scratch = qcow2::is_one(path).then(guest::scratch).transpose()?;
     let mut readable = path.to_owned();
     if let Some(scratch) = &scratch {
@@ -115,7 +115,7 @@ fn start_node(
     Ok((node, tunnel))
 }
 
-fn run_checks(guest: &Guest, script: &Script, outcome: &mut Outcome) -> Result<()> {
+pub(super) fn run_checks(guest: &Guest, script: &Script, outcome: &mut Outcome) -> Result<()> {
     let (mut said, deadline) = (String::new(), Deadline::new("the checks"));
     let on_line = |line: &str| {
         parse_line(line).inspect(|check| outcome.show(check));
@@ -130,7 +130,7 @@ fn run_checks(guest: &Guest, script: &Script, outcome: &mut Outcome) -> Result<(
     Ok(())
 }
 
-fn identify(guest: Guest, outcome: &mut Outcome) -> Result<Guest> {
+pub(super) fn identify(guest: Guest, outcome: &mut Outcome) -> Result<Guest> {
     let commands = "timeout 600 systemctl is-system-running --wait >/dev/null; cat /etc/machine-id /etc/ssh/ssh_host_*_key.pub";
     let said = guest
         .as_root("identify the machine", "sh", commands)

@@ -5,6 +5,7 @@ mod cluster;
 mod join;
 mod local;
 mod outcome;
+mod root;
 mod script;
 mod windows;
 
@@ -17,6 +18,7 @@ use crate::node::config::NodeConfig;
 use crate::plan::Plan;
 use crate::plan::matrix::Matrix;
 use crate::report::Problem;
+use crate::workspace::settings::Platform;
 use anyhow::Result;
 
 /// How a test is to make a node of its machine.
@@ -36,6 +38,17 @@ pub fn test(
 ) -> Result<Outcome> {
     let record = &artifact.record;
     let script = script::Script::new(matrix, record, plan)?;
+    if record.platform == Platform::Container {
+        if joining.is_some() {
+            let problem = Problem::new(
+                "a root cannot `--join`, since its kubelet would run on this machine's kernel",
+            );
+            return Err(problem
+                .help("use `vhd machine start` on a host that is meant for it")
+                .into());
+        }
+        return root::test(artifact, plan, &script);
+    }
     let Some(candidate) = &record.candidate else {
         let on_node = script::Script::for_node(matrix, record, plan)?;
         return local::test(artifact, plan, &script, joining, on_node.as_ref());

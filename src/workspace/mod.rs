@@ -7,6 +7,7 @@ pub mod condition;
 pub mod content;
 pub mod declarations;
 pub mod document;
+pub mod machine;
 pub mod manifest;
 pub mod network;
 pub mod node;

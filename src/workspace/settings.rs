@@ -2,6 +2,7 @@
 
 use super::azure::Azure;
 use super::declarations::{KernelArgument, Kind};
+use super::machine::Machine;
 use super::node::NodeSettings;
 use super::release::KubernetesRelease;
 use super::values::{RelativePath, Text, Variable};
@@ -28,10 +29,12 @@ pub struct Settings {
     pub kubernetes_version: Option<KubernetesRelease>,
     /// Arguments to add to the kernel's command line. Unlike other settings, those of all rules add up.
     pub kernel_arguments: Vec<KernelArgument>,
-    /// The forms in which a local build writes its disk. By default `["vhd"]`.
+    /// The forms in which a local build writes its disk. By default `["vhd"]`, and for a `container` always `["oci"]`.
     pub outputs: Option<Vec<DiskFormat>>,
     /// Where the image is to boot. By default `azure`; a `generic` one has no agent, and reads a NoCloud seed.
     pub platform: Platform,
+    /// The image is a root for systemd-nspawn, which has no kernel of its own. `platform` then has no effect.
+    pub container: bool,
     /// Why the target cannot have declarations of a kind, such as `package`; `""` lifts this.
     #[schemars(with = "BTreeMap<String, String>")]
     pub refuses: BTreeMap<Kind, String>,
@@ -54,6 +57,8 @@ pub struct Settings {
     pub azure: Azure,
     /// How a machine made from the image becomes a node.
     pub node: NodeSettings,
+    /// How `vhd machine` runs a `container`.
+    pub machine: Machine,
 }
 
 #[derive(
@@ -64,6 +69,7 @@ pub struct Settings {
 pub enum DiskFormat {
     Vhd,
     Qcow2,
+    Oci,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -73,6 +79,8 @@ pub enum Platform {
     #[default]
     Azure,
     Generic,
+    #[schemars(skip)]
+    Container,
 }
 
 serde_plain::derive_display_from_serialize!(DiskFormat);

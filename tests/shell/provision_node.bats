@@ -101,3 +101,19 @@ node_files() {
     grep -e '--cloud-provider=external --image-credential-provider-bin-dir' "$DISK/etc/default/kubelet"
     run -1 grep -F "$NODE_CLIENT_SECRET" "$RESULT" "$CALLS" "$DISK/etc/default/kubelet"
 }
+
+@test "a machine that takes over keeps the node's certificate, and needs no token" {
+    local certificate=$DISK/var/lib/kubelet/pki/kubelet-client-current.pem
+    stand_in sleep true
+    stand_in curl 'echo "$*" >>"$DISK/asked"; printf 200'
+    export BOOTSTRAP_TOKEN='' NODE_KEEPS_IDENTITY=yes
+    run -241 provision
+    [ "$(field Error)" = "the node has no certificate to keep" ]
+    mkdir -p "${certificate%/*}"
+    echo earlier >"$certificate"
+    stand_in systemctl '[[ $* != *MainPID* ]] || { install -D /dev/null "$DISK/var/lib/kubelet/device-plugins/kubelet.sock" && echo 7; }'
+    provision
+    [ "$(<"$certificate")" = earlier ]
+    grep -F -- "--cert $certificate" "$DISK/asked"
+    [ "$(jq -c '.users[0].user | keys' "$DISK/var/lib/kubelet/bootstrap-kubeconfig")" = '["client-certificate","client-key"]' ]
+}

@@ -86,6 +86,8 @@ place_images() {
     systemctl restart containerd
     IMPORT_OPTIONS=(--platform "linux/$VHD_ARCH")
     [[ $(images import --help) != *--local* ]] || IMPORT_OPTIONS+=(--local)
+    # overlayfs's snapshots would not survive in an OCI layer.
+    [[ ${VHD_PLATFORM:-} != container ]] || IMPORT_OPTIONS+=(--no-unpack)
     for index in "${!entries[@]}"; do
         for (( ; next < $# && next < index + PARALLEL_PULLS; next++)); do
             obtain_image "${entries[next]}" "$WORK/image-$next" &

@@ -119,9 +119,10 @@ usable_passwords() {
 }
 
 report hardening-sshd "$(sshd_differences 2>&1)"
-report hardening-sysctl "$(sysctl_differences /etc/sysctl.d/99-zz-hardening.conf 2>&1)"
+# A root's host applies these.
+[[ ${VHD_PLATFORM:-} == container ]] || report hardening-sysctl "$(sysctl_differences /etc/sysctl.d/99-zz-hardening.conf 2>&1)"
 report hardening-file-modes "$(open_files 2>&1)"
 report hardening-umask "$(loose_umask 2>&1)"
 report hardening-no-passwords "$(usable_passwords 2>&1)"
-report kubernetes-sysctl "$(sysctl_differences /etc/sysctl.d/60-kubernetes.conf 2>&1)"
+[[ ${VHD_PLATFORM:-} == container ]] || report kubernetes-sysctl "$(sysctl_differences /etc/sysctl.d/60-kubernetes.conf 2>&1)"
 exit "$status"

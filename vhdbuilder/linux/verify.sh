@@ -33,6 +33,8 @@ source "$VHD_STAGING/lib/verify/boot.sh" || exit 2
 source "$VHD_STAGING/lib/verify/provisioning.sh" || exit 2
 # shellcheck source=vhdbuilder/linux/verify/generic.sh
 [[ ${VHD_PLATFORM:-} != generic ]] || source "$VHD_STAGING/lib/verify/generic.sh" || exit 2
+# shellcheck source=vhdbuilder/linux/verify/container.sh
+[[ ${VHD_PLATFORM:-} != container ]] || source "$VHD_STAGING/lib/verify/container.sh" || exit 2
 
 names=("$@") failures=()
 (($# > 0)) || mapfile -t names < <(compgen -A function check_ | sed 's/^check_//; y/_/-/')

@@ -46,6 +46,10 @@ impl Builder for Azure {
             let help = "use a local builder, or give the rule `when = { builder = [\"qemu\", \"nspawn\"] }`";
             Err(plan.problem_with(setting, plan.cannot(why)).help(help))
         };
+        if plan.is_container() {
+            let problem = Problem::new(plan.cannot("a root has no kernel to boot"));
+            return Err(problem.help("use `--builder nspawn`, as root"));
+        }
         if plan.settings.platform != Platform::Azure {
             return refuse("platform", "a `generic` image does not boot there");
         }

@@ -80,7 +80,10 @@ impl Guest {
     #[cfg(target_os = "linux")]
     pub fn boot_container(disk: &Path) -> Result<Self> {
         let (folder, login) = (scratch()?, Login::new(GUEST_USER)?);
-        qcow2::copy_raw(disk, &folder.path().join(DISK))?;
+        match crate::image::oci::Layout::is_one(disk) {
+            true => super::root::to_disk(disk, &folder.path().join(DISK))?,
+            false => qcow2::copy_raw(disk, &folder.path().join(DISK))?,
+        }
         let container = super::nspawn::Container::boot(folder.path(), &login)?;
         Self {
             machine: Machine::Container(container),

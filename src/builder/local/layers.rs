@@ -31,8 +31,9 @@ const PLACED: [&str; 11] = [
     "bootstrap_script",
 ];
 /// They name the image or its forms, concern Azure, or are part of the base's key or a step's variables.
-const SETTINGS_ELSEWHERE: [&str; 9] = [
+const SETTINGS_ELSEWHERE: [&str; 10] = [
     "outputs",
+    "machine",
     "kubernetes",
     "sku",
     "definition",

@@ -18,6 +18,7 @@ pub mod needs;
 mod nspawn;
 mod outputs;
 pub(super) mod qemu;
+pub mod root;
 mod run;
 mod ssh_relay;
 pub mod store;
@@ -27,6 +28,7 @@ use super::requirements::{self, Lack};
 use super::{Builder, cache};
 use crate::fetch::Fetcher;
 use crate::host::space::FileSystem;
+use crate::image::oci::Layout;
 use crate::image::record::BaseUsed;
 use crate::packer::recipe::Recipe;
 use crate::packer::render::{Source, render};
@@ -115,6 +117,12 @@ impl Builder for Local {
             ));
             return Err(problem.help(help));
         }
+        if plan.is_container() && self.capabilities.has_own_kernel {
+            return refuse(
+                "a root has no kernel to boot",
+                "use `--builder nspawn`, as root",
+            );
+        }
         let mut declared = plan.declared.iter();
         if let Some(argument) = declared.find(|it| it.what.kind == Kind::KernelArgument)
             && has_image
@@ -181,6 +189,9 @@ impl Local {
         if plan.settings.outputs.contains(&DiskFormat::Qcow2) {
             more.extend(needs::packages(needs::QEMU_IMG));
         }
+        if plan.is_container() {
+            more.extend(needs::packages(needs::UMOCI));
+        }
         for lack in more {
             if !lacks.contains(&lack) {
                 lacks.push(lack);
@@ -198,11 +209,11 @@ fn lost_writes(folder: &Path) -> String {
 }
 
 /// The plan for the fastest local builder that suits the target and works here. Failing that,
-/// the one for `qemu`, whose refusal says the most.
+/// the one whose refusal says the most.
 pub fn fastest(plan_for: impl Fn(&'static Capabilities) -> Result<Plan>) -> Result<Plan> {
     let plan = plan_for(&NSPAWN.capabilities)?;
     let works = || requirements::packer().is_none() && NSPAWN.lacks_for(&plan).is_empty();
-    match NSPAWN.require_suitable(&plan).is_ok() && works() {
+    match plan.is_container() || (NSPAWN.require_suitable(&plan).is_ok() && works()) {
         true => Ok(plan),
         false => plan_for(&QEMU.capabilities),
     }
@@ -219,6 +230,15 @@ pub fn boot_copy(disk: &Path, target: &Target, wanted: Option<&Capabilities>) ->
         Some(wanted) if !wanted.makes_disk => {
             let problem = Problem::new("a shell runs on this machine");
             return Err(problem.help("use `nspawn` or `qemu`").into());
+        }
+        Some(wanted) if wanted.has_own_kernel && Layout::is_one(disk) => {
+            return Err(Problem::new("a root has no kernel to boot")
+                .help("use `nspawn`")
+                .into());
+        }
+        _ if Layout::is_one(disk) => {
+            requirements::require("a root", &needs::for_root(target.arch))?;
+            (&NSPAWN, "a container")
         }
         Some(wanted) if !wanted.has_own_kernel => (&NSPAWN, "a container"),
         None if needs::for_container(target.arch).is_empty() && !lacks_usr() => {

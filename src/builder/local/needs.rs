@@ -18,6 +18,7 @@ const NSPAWN: Programs = &[
     ("resize2fs", "e2fsprogs"),
 ];
 pub const QEMU_IMG: Programs = &[("qemu-img", "qemu-utils")];
+pub const UMOCI: Programs = &[("umoci", "umoci")];
 const BOOTSTRAP: Programs = &[
     ("mmdebstrap", "mmdebstrap"),
     ("mkfs.ext4", "e2fsprogs"),
@@ -52,6 +53,11 @@ pub fn for_container(arch: Arch) -> Vec<Lack> {
         lacks.push(lack("loop devices and namespaces", "use `--builder qemu`"));
     }
     lacks
+}
+
+/// To boot a copy of one.
+pub fn for_root(arch: Arch) -> Vec<Lack> {
+    [for_container(arch), packages(UMOCI)].concat()
 }
 
 pub fn for_bootstrap() -> Vec<Lack> {

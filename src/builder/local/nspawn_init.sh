@@ -3,4 +3,5 @@
 
 let_in "$1" "$(cat /run/vhd-seed/key.pub)"
 start_sshd_late /run/systemd/system
-exec /sbin/init cloud-init=disabled systemd.mask=systemd-networkd-wait-online.service
+# A root for a machine has sshd turned off.
+exec /sbin/init systemd.wants=ssh.service cloud-init=disabled systemd.mask=systemd-networkd-wait-online.service

@@ -1,6 +1,7 @@
 //! Writes a finished disk in the forms that the plan asks for.
 
-use crate::builder::job::Work;
+use super::root;
+use crate::builder::job::{Inputs, Work};
 use crate::host::parallel::overlap;
 use crate::host::space;
 use crate::image::record::Output;
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-pub fn write(work: &Work<'_>, raw: &Path) -> Result<BTreeMap<String, Output>> {
+pub fn write(work: &Work<'_>, inputs: &Inputs, raw: &Path) -> Result<BTreeMap<String, Output>> {
     let (plan, mut outputs) = (&work.job.plan, BTreeMap::new());
     // The VHD comes last, since it is made in place.
     for &format in plan.settings.outputs.iter().rev() {
@@ -25,6 +26,10 @@ pub fn write(work: &Work<'_>, raw: &Path) -> Result<BTreeMap<String, Output>> {
             DiskFormat::Qcow2 => work
                 .journal
                 .task("write the qcow2", || as_qcow2(raw, &path)),
+            DiskFormat::Oci => {
+                let write = || root::write(work, &inputs.files, raw, &path);
+                return work.journal.task("write the layout", write);
+            }
         };
         outputs.insert(name, output?);
     }

@@ -126,7 +126,7 @@ pub fn build(builder: &Local, work: &Work<'_>, inputs: &Inputs) -> Result<Made> 
         leaks::refuse(&local.disk, &secrets)
     };
     work.journal.task("inspect the disk", inspect)?;
-    let outputs = outputs::write(work, &local.disk)?;
+    let outputs = outputs::write(work, inputs, &local.disk)?;
     Ok(Made {
         candidate: None,
         base: lineage.base,

@@ -30,6 +30,7 @@ fn each_manifest_of_the_workspace_pages_plans_every_target() {
         "docs/builds.md",
         "docs/kubeadm.md",
         "docs/declarations.md",
+        "docs/machines.md",
         "docs/testing.md",
         "docs/scanning.md",
     ] {

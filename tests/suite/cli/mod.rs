@@ -39,6 +39,7 @@ pub mod released;
 mod released_files;
 mod released_interface;
 mod released_json;
+mod root;
 mod templates;
 mod triage;
 mod triage_azure;

@@ -1,4 +1,6 @@
 use super::{Rehearsal, check};
+use crate::images::root::FLEX_PACKAGES;
+use crate::support::{VERSION, lookalike::Lookalike};
 
 /// The look-alike's base has Debian 13's kernel, and its archive Debian 12's.
 fn runs_the_older_kernel() -> String {
@@ -37,6 +39,26 @@ fn assert_long_term_kernel(rehearsal: &Rehearsal) {
 fn the_plain_recipe_changes_to_the_long_term_kernel() {
     let rehearsal = Rehearsal::in_a_container("ubuntu-24.04-gen2", "");
     assert_long_term_kernel(&rehearsal);
+}
+
+#[test]
+#[ignore = "needs root, Packer and umoci"]
+fn slow_a_manifest_line_makes_a_root_of_the_cloud_image() {
+    let target = "ubuntu-24.04-gen2-root";
+    let lookalike = Lookalike::of("ubuntu-24.04-gen2");
+    let project = lookalike.project(&format!("targets = ['{target}']"));
+    project
+        .vhd(&format!(
+            "build {target} --image-version {VERSION} --no-cache"
+        ))
+        .succeeds();
+    project.vhd(&format!("test out/{target}")).succeeds();
+    let rehearsal = Rehearsal { project, target };
+    rehearsal.assert_packages(
+        &FLEX_PACKAGES,
+        &["cloud-init", "walinuxagent", "grub-common", "snapd"],
+    );
+    rehearsal.assert_packages(&["moby-containerd"], &[]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 pub const TARGET: &str = "debian-12-gen2";
 pub const KUBEADM: &str = "debian-13-gen2-kubeadm";
+pub const ROOT: &str = "debian-13-gen2-root";
 
 /// Outlives the tests, since a base takes minutes to make.
 pub fn shared_cache() -> PathBuf {

@@ -56,6 +56,25 @@ impl Image {
         image
     }
 
+    /// As `vhd` builds a root, but of any one layer.
+    pub fn root(layer: Vec<u8>, arch: &str, label: &str) -> Self {
+        let mut image = Self::default();
+        let rootfs =
+            json!({ "type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))] });
+        let labels = json!({ "Labels": { "vhd.machine": label } });
+        let config =
+            json!({ "os": "linux", "architecture": arch, "rootfs": rootfs, "config": labels });
+        let layer = image.add("layer.v1.tar", layer);
+        image.add_manifest(&config, &layer);
+        image
+    }
+
+    pub fn write_layout(&self, folder: &std::path::Path) {
+        tar::Archive::new(&*self.export("root"))
+            .unpack(folder)
+            .unwrap();
+    }
+
     /// One file, as `oras push` stores it.
     pub fn artifact(name: &str, bytes: &[u8]) -> Self {
         let mut artifact = Self::default();

@@ -10,10 +10,20 @@ CERTIFICATE_TRIES=600
 HEALTH_TRIES=240
 # kubelet opens this last, when it has accepted the machine's resources and made its cgroups.
 DEVICE_SOCKET=$KUBELET_DIR/device-plugins/kubelet.sock
+CLIENT_CERTIFICATE=$KUBELET_DIR/pki/kubelet-client-current.pem
+
+# After `vhd machine upgrade`, the certificate of the machine before stands in for a token.
+keeps_identity() {
+    [[ -n ${NODE_KEEPS_IDENTITY:-} ]]
+}
 
 nodePrep() {
     local server
-    [[ -n ${BOOTSTRAP_TOKEN:-} ]] || fail "$ERR_CONFIG_INVALID" "BOOTSTRAP_TOKEN is not set"
+    if keeps_identity; then
+        [[ -s $CLIENT_CERTIFICATE ]] || fail "$ERR_CONFIG_INVALID" "the node has no certificate to keep"
+    else
+        [[ -n ${BOOTSTRAP_TOKEN:-} ]] || fail "$ERR_CONFIG_INVALID" "BOOTSTRAP_TOKEN is not set"
+    fi
     server=$(jq -er .cluster.server "$NODE_CONFIG") || fail "$ERR_CONFIG_INVALID" "the node config names no cluster"
     write_credentials "$server"
     write_kubelet_settings
@@ -32,10 +42,11 @@ retire_kubelet() {
 
 write_credentials() {
     jq -r .cluster.ca "$NODE_CONFIG" | write_file 0644 "$KUBERNETES_DIR/certs/ca.crt"
-    jq -n --arg server "$1" '{
+    jq -n --arg server "$1" --arg certificate "$CLIENT_CERTIFICATE" '{
         apiVersion: "v1", kind: "Config", "current-context": "bootstrap",
         clusters: [{name: "cluster", cluster: {server: $server, "certificate-authority": "/etc/kubernetes/certs/ca.crt"}}],
-        users: [{name: "bootstrap", user: {token: env.BOOTSTRAP_TOKEN}}],
+        users: [{name: "bootstrap", user: (if (env.NODE_KEEPS_IDENTITY // "") == "" then {token: env.BOOTSTRAP_TOKEN}
+            else {"client-certificate": $certificate, "client-key": $certificate} end)}],
         contexts: [{name: "bootstrap", context: {cluster: "cluster", user: "bootstrap"}}]
     }' | write_file 0600 "$KUBELET_DIR/bootstrap-kubeconfig"
 }
@@ -58,19 +69,21 @@ write_kubelet_settings() {
 
 # Leaves `CURL_STATUS HTTP_STATUS` in the caller's `answer`. The token stays off the command line.
 ask_api_server() {
-    local status=0
-    answer=$(printf 'Authorization: Bearer %s\n' "$BOOTSTRAP_TOKEN" |
+    local status=0 login=(--header @-)
+    ! keeps_identity || login=(--cert "$CLIENT_CERTIFICATE")
+    answer=$({ keeps_identity || printf 'Authorization: Bearer %s\n' "$BOOTSTRAP_TOKEN"; } |
         curl --silent --show-error --max-time 10 --output /dev/null --write-out '%{http_code}' \
-            --header @- --cacert "$KUBERNETES_DIR/certs/ca.crt" "$1/version") || status=$?
+            "${login[@]}" --cacert "$KUBERNETES_DIR/certs/ca.crt" "$1/version") || status=$?
     answer="$status $answer"
     [[ $answer == "0 200" || $answer == "0 403" ]]
 }
 
 check_api_server() {
-    local answer
+    local answer login="the bootstrap token"
+    ! keeps_identity || login="the node's certificate"
     retry "$API_SERVER_TRIES" 2 ask_api_server "$1" && return
     case $answer in
-    "0 401") fail "$ERR_TOKEN_REFUSED" "$1 refuses the bootstrap token" ;;
+    "0 401") fail "$ERR_TOKEN_REFUSED" "$1 refuses $login" ;;
     "6 "*) fail "$ERR_API_SERVER_NAME_UNKNOWN" "the name of $1 does not resolve" ;;
     "60 "*) fail "$ERR_API_SERVER_UNREACHABLE" "the cluster's CA does not vouch for $1" ;;
     *) fail "$ERR_API_SERVER_UNREACHABLE" "cannot reach $1 (curl and HTTP status: $answer)" ;;
@@ -114,12 +127,13 @@ fail_with_kubelets_log() {
 start_kubelet() {
     : >"$STATE/kubelet-replaced"
     retire_kubelet
-    rm -f "$KUBELET_DIR/kubeconfig" "$KUBELET_DIR"/pki/kubelet* "$DEVICE_SOCKET"
+    rm -f "$KUBELET_DIR/kubeconfig" "$DEVICE_SOCKET"
+    keeps_identity || rm -f "$KUBELET_DIR"/pki/kubelet*
     write_kubelet_environment KUBELET_FLAGS
     systemctl --no-reload enable containerd kubelet || fail "$ERR_SERVICE_START_FAILED" "cannot enable kubelet"
     systemctl start containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
     systemctl restart kubelet || fail_with_kubelets_log "kubelet did not start"
-    retry "$CERTIFICATE_TRIES" 0.5 test -s "$KUBELET_DIR/pki/kubelet-client-current.pem" ||
+    retry "$CERTIFICATE_TRIES" 0.5 test -s "$CLIENT_CERTIFICATE" ||
         fail_with_kubelets_log "kubelet did not get its client certificate"
     await_healthy_kubelet || fail_with_kubelets_log "kubelet is not healthy"
 }

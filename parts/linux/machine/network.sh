@@ -1,0 +1,63 @@
+#!/bin/bash
+# Takes what a node added out of its host's network. Runs in a root that is not booted, for `vhd machine`.
+#
+#   network.sh survey      prints those of a node's things that the host has
+#   network.sh clean-up    removes all but those that an earlier survey, on stdin, names
+set -euo pipefail
+
+readonly CHAINS='(POD-MASQUERADE|KUBE-[^ ]+|CNI-[^ ]+)'
+readonly GUARD='-A FORWARD -d 168.63.129.16/32 -p tcp -m tcp --dport 80 -j DROP'
+
+# In the order in which they can be removed: jumps from other chains, the chains, and then the rest.
+survey() {
+    local program
+    for program in iptables ip6tables; do
+        "$program-save" | awk -v program="$program" -v chains="$CHAINS" -v guard="$GUARD" '
+            /^\*/ { place = program " " substr($0, 2) }
+            $0 ~ "^:" chains " " { found[++count] = place " " substr($1, 2) }
+            $0 == guard || ($0 ~ "^-A .* -[jg] " chains "$" && $2 !~ "^" chains "$") { print "rule", place, substr($0, 4) }
+            END {
+                for (at = 1; at <= count; at++) print "rules", found[at]
+                for (at = 1; at <= count; at++) print "chain", found[at]
+            }'
+    done
+    nft list tables
+    [[ ! -e /sys/class/net/cbr0 ]] || echo link cbr0
+}
+
+# iptables makes a table as it first needs it. One that holds anything else stays.
+remove_table() {
+    local content
+    content=$(nft list table "$1" "$2")
+    [[ $2 == kube-proxy ]] || ! grep -qvE '^\s*((table|chain) .*[{]|type .* policy accept;|[}]|#.*|)$' <<<"$content" || return 0
+    nft delete table "$1" "$2"
+}
+
+# remove KIND WORD WORD REST: a line of the survey.
+remove() {
+    case $1 in
+    rule) printf '%s\n' "*$3" "-D $4" COMMIT | "$2-restore" --wait --noflush ;;
+    rules) "$2" --wait --table "$3" --flush "$4" ;;
+    chain) "$2" --wait --table "$3" --delete-chain "$4" ;;
+    table) remove_table "$2" "$3" ;;
+    link) ip link delete "$2" ;;
+    esac
+}
+
+clean_up() {
+    local before now line kind one two rest status=0
+    before=$'\n'$(cat)$'\n'
+    now=$(survey)
+    while read -r line; do
+        [[ -n $line && $before != *$'\n'"$line"$'\n'* ]] || continue
+        read -r kind one two rest <<<"$line"
+        remove "$kind" "$one" "$two" "$rest" </dev/null || status=1
+    done <<<"$now"
+    return "$status"
+}
+
+case ${1:-} in
+survey) survey ;;
+clean-up) clean_up ;;
+*) echo "usage: ${0##*/} survey|clean-up" >&2 && exit 2 ;;
+esac
