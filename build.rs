@@ -7,8 +7,8 @@ use walkdir::WalkDir;
 
 const ENGINE: [&str; 2] = ["src", "packer"];
 /// They cannot affect an image, since nothing that builds one imports them.
-pub const ABOVE_ENGINE: [&str; 7] = [
-    "cli", "machine", "import", "review", "release", "verify", "scan",
+pub const ABOVE_ENGINE: [&str; 8] = [
+    "cli", "machine", "serve", "import", "review", "release", "verify", "scan",
 ];
 const EMBEDDED: [&str; 3] = ["parts", "vhdbuilder", "pipelines"];
 

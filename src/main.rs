@@ -19,6 +19,7 @@ mod release;
 mod report;
 mod review;
 mod scan;
+mod serve;
 mod triage;
 mod verify;
 mod workspace;

@@ -29,6 +29,7 @@ mod release_upkeep;
 mod render;
 mod scan;
 mod schema;
+mod serve;
 mod shell;
 mod test;
 mod test_summary;
@@ -80,6 +81,7 @@ enum Command {
     Scan(scan::Args),
     Node(node::Args),
     Machine(machine::Args),
+    Serve(serve::Args),
     Shell(shell::Args),
     Doctor(doctor::Args),
     Cache(cache::Args),
@@ -119,6 +121,7 @@ pub fn main() -> ExitCode {
         Command::Scan(args) => scan::run(&args, &directory),
         Command::Node(args) => node::run(&args, &directory),
         Command::Machine(args) => machine::run(&args, &directory),
+        Command::Serve(args) => serve::run(&args, &directory),
         Command::Build(args) => build::run(&args, &directory),
         Command::Shell(args) => shell::run(&args, &directory),
         Command::Doctor(args) => doctor::run(&args, &directory),

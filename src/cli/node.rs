@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE")]
     hotfix: Option<PathBuf>,
 
+    /// Run only the base phase, on a VM that you then capture yourself; needs no cluster or token
+    #[arg(long)]
+    bake: bool,
+
     #[command(flatten)]
     plan: PlanArgs,
 
@@ -52,11 +56,13 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
         config.require_components(&plan, &recorded.unwrap_or(plan.component_versions()))?;
         let hotfix = image.map(|image| Hotfix::between(&image.record, &plan));
         let hotfix = hotfix.transpose()?;
-        let (token, secret) = (
-            node::token_of_host()?,
-            node::client_secret_of_host(&config)?,
-        );
-        let made = Provisioning::new(&plan, &config, &token, secret.as_ref(), hotfix.as_ref())?;
+        let made = if args.bake {
+            Provisioning::for_bake(&plan, &config, hotfix.as_ref())?
+        } else {
+            let token = node::token_of_host()?;
+            let secret = node::client_secret_of_host(&config)?;
+            Provisioning::new(&plan, &config, &token, secret.as_ref(), hotfix.as_ref())?
+        };
         made.write(&args.out)?;
         if azure::settings_of(matrix, target)?.azure.fips_encryption {
             report::warning(

@@ -5,7 +5,7 @@ use crate::host::files;
 use crate::image::artifact::Artifact;
 use crate::node::config::NodeConfig;
 use crate::plan::Plan;
-use crate::verify::{self, Joining};
+use crate::verify::{self, Joining, service::Service};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,14 @@ pub struct Args {
     /// Provision with the scripts that changed since the image was built
     #[arg(long, requires = "join")]
     hotfix: bool,
+
+    /// Provision with the reply of the `vhd serve` at this address, such as `http://127.0.0.1:8080`
+    #[arg(long, value_name = "URL", requires_all = ["join", "request"], conflicts_with_all = ["node_config", "hotfix"])]
+    service: Option<url::Url>,
+
+    /// The JSON to send to `--service`, with the test's cluster in place of its own
+    #[arg(long, value_name = "FILE", requires = "service")]
+    request: Option<PathBuf>,
 
     /// Also write the result here, as JUnit XML
     #[arg(long, value_name = "FILE")]
@@ -54,9 +62,12 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             &args.plan.options()?,
         )?;
         let config = args.node_config.as_deref().map(NodeConfig::read);
+        let service = args.service.as_ref().zip(args.request.as_deref());
+        let service = service.map(|(url, request)| Service::new(url, request));
         let joining = args.join.then_some(Joining {
             config: config.transpose()?,
             hotfix: args.hotfix,
+            service: service.transpose()?,
         });
         let outcome = verify::test(matrix, &artifact, &plan, joining, &args.site)?;
         if let Some(path) = &args.junit {

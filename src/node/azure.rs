@@ -8,21 +8,21 @@ use serde_json::{Map, Value, json};
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
 pub struct Azure {
-    tenant_id: Guid,
-    subscription_id: Guid,
-    resource_group: AzureName,
-    location: AzureName,
+    pub tenant_id: Guid,
+    pub subscription_id: Guid,
+    pub resource_group: AzureName,
+    pub location: AzureName,
     #[serde(default)]
-    cloud: Cloud,
+    pub cloud: Cloud,
     #[serde(default)]
-    vm_type: VmType,
-    vnet_name: Option<AzureName>,
-    vnet_resource_group: Option<AzureName>,
-    subnet_name: Option<AzureName>,
-    security_group_name: Option<AzureName>,
-    security_group_resource_group: Option<AzureName>,
-    route_table_name: Option<AzureName>,
-    load_balancer_name: Option<AzureName>,
+    pub vm_type: VmType,
+    pub vnet_name: Option<AzureName>,
+    pub vnet_resource_group: Option<AzureName>,
+    pub subnet_name: Option<AzureName>,
+    pub security_group_name: Option<AzureName>,
+    pub security_group_resource_group: Option<AzureName>,
+    pub route_table_name: Option<AzureName>,
+    pub load_balancer_name: Option<AzureName>,
     /// The client id of a user-assigned identity.
     #[serde(rename(serialize = "userAssignedIdentityID"))]
     pub identity: Option<Guid>,
@@ -30,14 +30,14 @@ pub struct Azure {
     #[serde(rename(serialize = "aadClientId"))]
     pub service_principal: Option<Guid>,
     #[serde(skip_serializing)]
-    acr: Option<bool>,
+    pub acr: Option<bool>,
     /// More keys of `azure.json`, which win.
     #[serde(default, skip_serializing)]
     pub extra: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-enum Cloud {
+pub enum Cloud {
     #[default]
     #[serde(rename = "AzurePublicCloud")]
     Public,
@@ -49,7 +49,7 @@ enum Cloud {
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum VmType {
+pub enum VmType {
     #[default]
     Vmss,
     VmssFlex,

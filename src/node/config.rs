@@ -1,6 +1,7 @@
 //! A node config: the TOML that a user writes, and the JSON of it that a node reads.
 
 use super::azure::Azure;
+use super::certificates;
 use super::fields::{
     ConfigName, KubeletFlag, KubernetesVersion, LabelKey, LabelValue, MirrorUrl, NodeName,
     Registry, ServerUrl, Taint,
@@ -13,15 +14,15 @@ use crate::workspace::manifest::Family;
 use crate::workspace::node::NodeComponents;
 use crate::workspace::values::{At, Text};
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use toml::Spanned;
 
 pub const FORMAT: i64 = 1;
@@ -129,7 +130,7 @@ impl NodeConfig {
         let source = files::read_text(path, &path.display().to_string())?;
         let written = parse(&source)?;
         let certificates = |file: &At<String>| {
-            read_certificates(&path.with_file_name(&**file))
+            certificates::read(&path.with_file_name(&**file))
                 .map_err(|problem| problem.at(&source.at(file.span())))
         };
         let base = written.base;
@@ -205,9 +206,9 @@ impl NodeConfig {
             let named = has
                 .iter()
                 .filter(|(name, _)| names.iter().any(|it| it == name));
-            let digits = report::pattern(r"\d+\.\d+(\.\d+)?");
+            static DIGITS: LazyLock<Regex> = LazyLock::new(|| report::pattern(r"\d+\.\d+(\.\d+)?"));
             named
-                .map(|(_, version)| digits.find(version).map_or(*version, |it| it.as_str()))
+                .map(|(_, version)| DIGITS.find(version).map_or(*version, |it| it.as_str()))
                 .collect()
         };
         let refuse = |origin: &Option<Origin>, message: String| Problem {
@@ -325,31 +326,4 @@ fn name_from(path: &Path) -> Result<ConfigName, Problem> {
         Problem::new(format!("`{stem}` cannot name a node config: {expected}"))
             .help("set `name` in it")
     })
-}
-
-/// Each certificate of a PEM file, without the text around it.
-fn read_certificates(path: &Path) -> Result<Vec<String>, Problem> {
-    let name = path.display().to_string();
-    let source = files::read_text(path, &name).map_err(|error| Problem::new(error.to_string()))?;
-    if source.text.contains("PRIVATE KEY-----") {
-        return Err(Problem::new(format!("`{name}` holds a private key"))
-            .help("give the certificate alone"));
-    }
-    let block = report::pattern("-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----");
-    let is_base64 = |body: &str| {
-        BASE64_STANDARD
-            .decode(body.split_whitespace().collect::<String>())
-            .is_ok()
-    };
-    let whole = block
-        .captures_iter(&source.text)
-        .filter(|found| is_base64(&found[1]));
-    let certificates: Vec<String> = whole.map(|found| format!("{}\n", &found[0])).collect();
-    if certificates.len() < source.text.matches("BEGIN CERTIFICATE").count().max(1) {
-        return Err(
-            Problem::new(format!("`{name}` is not a file of whole PEM certificates"))
-                .help("`openssl x509 -inform der` converts a binary one"),
-        );
-    }
-    Ok(certificates)
 }

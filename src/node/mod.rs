@@ -1,6 +1,7 @@
 //! What Azure takes to make a node of an image: custom data, and the extension's command.
 
-mod azure;
+pub mod azure;
+pub mod certificates;
 pub mod config;
 mod custom_data;
 mod discovery;
@@ -46,6 +47,7 @@ impl NodeConfig {
 }
 
 impl Provisioning {
+    /// Whoever has the secrets masks them: a server must not remember those of each request.
     pub fn new(
         plan: &Plan,
         config: &NodeConfig,
@@ -53,37 +55,10 @@ impl Provisioning {
         client_secret: Option<&ClientSecret>,
         hotfix: Option<&Hotfix>,
     ) -> Result<Self> {
-        redact::register(&token.0);
         let client_secret = client_secret.map_or("", |it| &it.0);
-        let cluster = config.require_cluster()?;
-        config.require_suitable(plan.target.family)?;
+        config.require_cluster()?;
         let provisioner = &plan.provisioner;
-        let mut values = config.to_json();
-        let custom_data = match provisioner.template.as_ref().and_then(Content::text) {
-            None => custom_data::text(plan, values, hotfix)?,
-            Some(template) => {
-                values["config"] = json!(values.to_string());
-                values["token"] = json!(token.0);
-                values["cluster"]["endpoint"] = json!(discovery::endpoint(cluster));
-                if template.contains("ca_hashes") {
-                    values["cluster"]["ca_hashes"] = json!(discovery::ca_hashes(cluster)?);
-                }
-                provisioner.fill("custom_data", template, &values)?
-            }
-        };
-        if plan.settings.node.custom_data == CustomData::Ignition && custom_data.starts_with('#') {
-            let why = "writes cloud-init's data, and this image reads Ignition's";
-            return Err(provisioner.problem(why).into());
-        }
-        let size = custom_data.len();
-        if size > MOST_CUSTOM_DATA_BYTES {
-            let message = format!(
-                "the custom data has {size} bytes, and Azure takes at most {MOST_CUSTOM_DATA_BYTES}"
-            );
-            return Err(Problem::new(message)
-                .help("put large certificates and scripts in a new image")
-                .into());
-        }
+        let custom_data = custom_data_of(plan, config, Some(token), hotfix)?;
         let command = provisioner.command(&token.0, client_secret, config.timeout_seconds())?;
         if !command.contains(client_secret) {
             let problem = provisioner.problem("cannot pass a service principal's secret to a node");
@@ -94,6 +69,24 @@ impl Provisioning {
             is_custom_data_secret: custom_data.contains(&token.0),
             custom_data,
         })
+    }
+
+    /// For a machine that runs only the base phase, and that someone else then captures.
+    pub fn for_bake(plan: &Plan, config: &NodeConfig, hotfix: Option<&Hotfix>) -> Result<Self> {
+        Ok(Self {
+            command: plan.provisioner.bake_command(config.timeout_seconds())?,
+            custom_data: custom_data_of(plan, &config.base_alone(), None, hotfix)?,
+            is_custom_data_secret: false,
+        })
+    }
+
+    /// What another program has made.
+    pub fn given(custom_data: String, command: String) -> Self {
+        Self {
+            custom_data,
+            is_custom_data_secret: true,
+            command,
+        }
     }
 
     /// The two files belong together, so the folder is replaced whole.
@@ -124,11 +117,51 @@ impl Provisioning {
     }
 }
 
+fn custom_data_of(
+    plan: &Plan,
+    config: &NodeConfig,
+    token: Option<&Token>,
+    hotfix: Option<&Hotfix>,
+) -> Result<String> {
+    config.require_suitable(plan.target.family)?;
+    let provisioner = &plan.provisioner;
+    let mut values = config.to_json();
+    let custom_data = match provisioner.template.as_ref().and_then(Content::text) {
+        None => custom_data::text(plan, values, hotfix)?,
+        Some(template) => {
+            values["config"] = json!(values.to_string());
+            values["token"] = json!(token);
+            if let Some(cluster) = &config.cluster {
+                values["cluster"]["endpoint"] = json!(discovery::endpoint(cluster));
+                if template.contains("ca_hashes") {
+                    values["cluster"]["ca_hashes"] = json!(discovery::ca_hashes(cluster)?);
+                }
+            }
+            provisioner.fill("custom_data", template, &values)?
+        }
+    };
+    if plan.settings.node.custom_data == CustomData::Ignition && custom_data.starts_with('#') {
+        let why = "writes cloud-init's data, and this image reads Ignition's";
+        return Err(provisioner.problem(why).into());
+    }
+    let size = custom_data.len();
+    if size > MOST_CUSTOM_DATA_BYTES {
+        let message = format!(
+            "the custom data has {size} bytes, and Azure takes at most {MOST_CUSTOM_DATA_BYTES}"
+        );
+        return Err(Problem::new(message)
+            .help("put large certificates and scripts in a new image")
+            .into());
+    }
+    Ok(custom_data)
+}
+
 pub fn token_of_host() -> Result<Token, Problem> {
     let help = "`kubeadm token create` makes one; in a pipeline, map it under `env:`";
     let text = host::variable(TOKEN_VARIABLE)
         .ok_or_else(|| Problem::new(format!("`{TOKEN_VARIABLE}` is not set")).help(help))?;
     Token::try_from(text.trim().to_owned())
+        .inspect(|token| redact::register(&token.0))
         .map_err(|expected| Problem::new(format!("`{TOKEN_VARIABLE}`: {expected}")).help(help))
 }
 

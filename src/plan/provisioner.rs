@@ -7,8 +7,10 @@ use crate::workspace::content::{Content, Reading};
 use crate::workspace::manifest::Family;
 use crate::workspace::node::ProvisionerEntry;
 use anyhow::{Context, Result};
+use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::sync::LazyLock;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Provisioner {
@@ -67,6 +69,9 @@ impl Provisioner {
                 return Err(self.problem("needs `{{random}}` in each canary"));
             }
         }
+        if self.entry.bake_command.is_some() {
+            self.bake_command(0)?;
+        }
         self.command("", "", 0).map(drop)
     }
 
@@ -78,6 +83,13 @@ impl Provisioner {
     ) -> Result<String, Problem> {
         let values = command_values(token, client_secret, timeout_seconds);
         self.fill("command", &self.entry.command, &values)
+    }
+
+    pub fn bake_command(&self, timeout_seconds: u32) -> Result<String, Problem> {
+        let template = self.entry.bake_command.as_deref();
+        let template = template.ok_or_else(|| self.problem("has no `bake_command`"))?;
+        let values = json!({ "timeout_seconds": timeout_seconds });
+        self.fill("bake_command", template, &values)
     }
 
     pub fn canary(&self, template: &str, random: &str) -> Result<String, Problem> {
@@ -116,7 +128,9 @@ pub fn fill(template: &str, values: &Value) -> Result<String, String> {
     let mut handlebars = handlebars::Handlebars::new();
     handlebars.set_strict_mode(true);
     // cloud-init would evaluate `{{` and `{%` in a value.
-    let is_jinja = report::pattern(r"(?i)\A## *template: *jinja").is_match(template);
+    static JINJA: LazyLock<Regex> =
+        LazyLock::new(|| report::pattern(r"(?i)\A## *template: *jinja"));
+    let is_jinja = JINJA.is_match(template);
     handlebars.register_escape_fn(move |text| {
         let quoted = Value::from(text).to_string();
         let inner = &quoted[1..quoted.len() - 1];

@@ -20,7 +20,7 @@ use std::path::Path;
 
 const LISTINGS_AT_ONCE: usize = 4;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Source {
     /// The Compute Gallery, through `az`
     Gallery,
@@ -33,7 +33,7 @@ pub enum Source {
 pub struct History {
     target: String,
     /// The latest first.
-    usable: Vec<ImageVersion>,
+    pub(super) usable: Vec<ImageVersion>,
     /// These too, and any that failed everywhere or are still being made.
     taken: Vec<ImageVersion>,
     /// Usable by name, and never the latest.

@@ -4,6 +4,7 @@ pub mod history;
 mod latest;
 pub mod lock;
 pub mod notes;
+pub mod offers;
 pub mod publish;
 pub mod publish_commit;
 mod publish_info;

@@ -13,6 +13,8 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub const FILE_NAME: &str = "vhd-publishing-info.json";
+
 #[derive(Serialize)]
 pub struct Published {
     pub target: String,
@@ -78,5 +80,5 @@ pub fn write(folder: &Path, record: &Record, azure: &Azure, published: &Publishe
         info["publisher_base_image_version"] = json!(version);
     }
     let text = serde_json::to_string_pretty(&info)? + "\n";
-    files::write_atomically(&folder.join("vhd-publishing-info.json"), text)
+    files::write_atomically(&folder.join(FILE_NAME), text)
 }

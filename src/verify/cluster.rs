@@ -4,6 +4,7 @@ use crate::host::files::Staging;
 use crate::host::process::{self, Child, Program};
 use crate::host::{cancel, random_hex, server::listen};
 use crate::node::fields::Token;
+use crate::report::redact;
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -37,6 +38,7 @@ impl Cluster {
             port,
             folder,
         };
+        redact::register(&cluster.token.0);
         let admin = format!("{},admin,admin,system:masters\n", cluster.admin_token);
         fs_err::write(cluster.folder.path().join("users.csv"), admin)?;
         let kubeconfig = cluster.kubeconfig_for(&format!("https://127.0.0.1:{port}"));

@@ -1,7 +1,8 @@
 //! Makes a node of a guest, from the very data that `vhd node` writes, and runs a pod on it.
 
-use super::Outcome;
 use super::cluster::{Cluster, POD_CIDR};
+use super::service;
+use super::{Joining, Outcome};
 use crate::builder::local::guest::Guest;
 use crate::builder::local::login::NODE_HOST_NAME;
 use crate::builder::requirements::{self, Lack};
@@ -32,6 +33,7 @@ pub struct Join {
     cluster_script: Option<Content>,
     node: String,
     is_baked: bool,
+    is_from_service: bool,
 }
 
 pub fn lacks() -> Vec<Lack> {
@@ -54,10 +56,10 @@ impl Join {
     pub fn prepare(
         record: &Record,
         plan: &Plan,
-        config: Option<NodeConfig>,
+        joining: Joining,
         hotfix: Option<&Hotfix>,
     ) -> Result<Self> {
-        let mut config = match (config, &record.pis) {
+        let mut config = match (joining.config, &record.pis) {
             (Some(config), _) => config,
             (None, Some(pis)) => NodeConfig::with_base(serde_json::from_value(pis.base.clone())?),
             (None, None) => {
@@ -96,13 +98,11 @@ impl Join {
             .map(|_| random_hex(32).map(ClientSecret))
             .transpose()?;
         Ok(Self {
-            provisioning: Provisioning::new(
-                plan,
-                &config,
-                &cluster.token,
-                secret.as_ref(),
-                hotfix,
-            )?,
+            provisioning: match &joining.service {
+                Some(service) => service.ask(&plan.network, &cluster)?,
+                None => Provisioning::new(plan, &config, &cluster.token, secret.as_ref(), hotfix)?,
+            },
+            is_from_service: joining.service.is_some(),
             cluster_script: plan.provisioner.cluster_script.clone(),
             node: config
                 .node
@@ -141,6 +141,9 @@ impl Join {
 
     pub fn tunnel(&self, guest: &Guest) -> Result<Child> {
         let forward = format!("{GUEST_PORT}:127.0.0.1:{}", self.cluster.port);
+        if self.is_from_service {
+            service::lead_https_to(GUEST_PORT, guest)?;
+        }
         let folder = Staging::in_memory()?;
         let tunnel = guest.ssh("reach the cluster", &["-N", "-R", &forward], "");
         tunnel.start_logged(&folder.path().join("ssh.log"))

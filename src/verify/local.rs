@@ -35,7 +35,7 @@ pub fn test(
     }
     requirements::require("this test", &lacks)?;
     cancel::watch()?;
-    let prepare = |joining: Joining| Join::prepare(record, plan, joining.config, hotfix.as_ref());
+    let prepare = |joining: Joining| Join::prepare(record, plan, joining, hotfix.as_ref());
     let mut join = joining.map(prepare).transpose()?;
 
     let (mut outcome, progress) = (Outcome::new(record), Progress::new(&record.target));

@@ -7,6 +7,7 @@ mod local;
 mod outcome;
 mod root;
 mod script;
+pub mod service;
 mod windows;
 
 pub use outcome::{Check, Outcome};
@@ -26,6 +27,8 @@ pub struct Joining {
     pub config: Option<NodeConfig>,
     /// With the scripts that have changed since the image was built.
     pub hotfix: bool,
+    /// It makes the node's data, in place of `config`.
+    pub service: Option<service::Service>,
 }
 
 /// `plan` is today's, for the image's target and builder.

@@ -7,6 +7,7 @@ use super::network::NetworkEntry;
 use super::node::{CheckEntry, ProvisionerEntry};
 use super::review::ReviewEntry;
 use super::scan::ScanEntry;
+use super::serve::ServeEntry;
 use super::settings::Settings;
 use super::values::{At, Mode, Name, RelativePath, Text, Variable};
 use schemars::JsonSchema;
@@ -67,6 +68,8 @@ pub struct Manifest {
     pub scan: ScanEntry,
     /// What `vhd publish` asks of a build.
     pub publish: PublishEntry,
+    /// The distros of `vhd serve`.
+    pub serve: ServeEntry,
     /// What `vhd test` runs on a booted copy of a finished image.
     pub check: Vec<At<CheckEntry>>,
     /// How a machine made from an image becomes a node.

@@ -14,6 +14,7 @@ pub mod node;
 pub mod release;
 pub mod review;
 pub mod scan;
+pub mod serve;
 pub mod settings;
 pub mod target;
 pub mod tree;

@@ -32,6 +32,9 @@ pub struct ProvisionerEntry {
     /// What the Custom Script Extension runs: a template with `{{token}}`, `{{timeout_seconds}}` and
     /// `{{client_secret}}`, which may be empty.
     pub command: String,
+    /// What runs the base phase alone, for `vhd node --bake`: a template with `{{timeout_seconds}}`.
+    #[serde(skip_serializing)]
+    pub bake_command: Option<String>,
     /// Where custom data puts the node config, as JSON. Linux needs this or `custom_data`.
     pub config: Option<String>,
     /// A template in the workspace, for the whole of the custom data.
