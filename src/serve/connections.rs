@@ -17,9 +17,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{interval, sleep, timeout};
 
-const MOST_CONNECTIONS: usize = 512;
+const MOST_CONNECTIONS: usize = 256;
 /// So many more are told that the server is busy. Yet more are just closed.
-const MOST_TURNED_AWAY: usize = 128;
+const MOST_TURNED_AWAY: usize = 64;
 const LARGEST_HEAD: usize = 16 << 10;
 /// An idle connection is closed after this too.
 const HEAD_TIME: Duration = Duration::from_secs(5);

@@ -14,7 +14,7 @@ const BODY_TIME: Duration = Duration::from_secs(10);
 /// A body of this size always has room, so that large ones which stall keep no usual one out.
 const USUAL_BODY: usize = 32 << 10;
 /// For what all bodies in hand have beyond that.
-const ROOM_FOR_LARGE_BODIES: usize = 16 << 20;
+const ROOM_FOR_LARGE_BODIES: usize = 8 << 20;
 const WARNING: HeaderName = HeaderName::from_static("vhd-warning");
 
 pub type Reply = Response<Full<Bytes>>;

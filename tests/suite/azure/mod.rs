@@ -17,6 +17,7 @@ mod release;
 mod released;
 mod retention;
 mod security;
+mod serve;
 mod served;
 mod site;
 mod strictness;

@@ -33,6 +33,7 @@ fn each_manifest_of_the_workspace_pages_plans_every_target() {
         "docs/machines.md",
         "docs/testing.md",
         "docs/scanning.md",
+        "docs/serve.md",
     ] {
         let text = std::fs::read_to_string(repository(page)).unwrap();
         for example in blocks(&text, "toml") {

@@ -27,6 +27,7 @@ pub mod root;
 mod same_files;
 mod scan;
 mod secrets;
+mod serve;
 mod signals;
 mod up_to_date;
 mod upload;

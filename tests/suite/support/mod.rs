@@ -23,6 +23,7 @@ pub mod runner_output;
 pub mod running;
 pub mod scanners;
 pub mod server;
+pub mod service;
 pub mod vendor;
 
 use serde_json::Value;
