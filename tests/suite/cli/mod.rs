@@ -43,6 +43,7 @@ mod root;
 mod serve_bootstrap;
 mod serve_http;
 mod serve_images;
+mod serve_properties;
 mod templates;
 mod triage;
 mod triage_azure;

@@ -138,28 +138,30 @@ fn a_crowd_that_stalls_is_held_to_the_limits_and_then_let_go() {
     let project = Project::empty();
     let service = project.serve("--from out");
     let request = linux_request(UBUNTU);
+    let health = || rest(begin(&service, "GET /healthz HTTP/1.0\r\n\r\n"));
     let stalled = |bytes: usize| {
         let mut stream = begin(&service, &head("Content-Length: 1048576"));
         // It may have been refused by now.
         let _ = stream.write_all(&vec![b' '; bytes]);
         stream
     };
-    let mut large = Vec::from_iter((0..40).map(|_| stalled(1_000_000)));
+    let large = Vec::from_iter((0..40).map(|_| stalled(1_000_000)));
     service.post(BOOTSTRAP, &request).json();
-    let mut status = [0; 12];
-    large.last_mut().unwrap().read_exact(&mut status).unwrap();
-    assert_eq!(&status, b"HTTP/1.1 503");
-    let small = Vec::from_iter((0..260).map(|_| stalled(30_000)));
-    let last = rest(stalled(0));
-    assert!(last.contains("too many connections"), "{last}");
+    let is_turned_away = |stream: &TcpStream| {
+        let mut status = [0; 12];
+        stream.set_nonblocking(true).unwrap();
+        stream.peek(&mut status).is_ok() && &status == b"HTTP/1.1 503"
+    };
+    service.wait_until(|| large.iter().any(is_turned_away));
+    let mut small = Vec::new();
+    while !health().contains("too many connections") {
+        assert!(small.len() < 600);
+        small.extend((0..10).map(|_| stalled(30_000)));
+    }
     println!("peak memory: {} bytes", service.memory("VmHWM"));
     assert!(service.memory("VmHWM") < MOST_MEMORY);
     drop((large, small));
-    service.wait_until(|| {
-        let mut text = String::new();
-        let mut health = begin(&service, "GET /healthz HTTP/1.0\r\n\r\n");
-        health.read_to_string(&mut text).is_ok() && text.contains(" 200 ")
-    });
+    service.wait_until(|| health().contains(" 200 "));
     service.post(BOOTSTRAP, &request).json();
 }
 

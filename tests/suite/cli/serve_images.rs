@@ -1,7 +1,7 @@
 //! The image routes of `vhd serve`, and the distros of a workspace.
 
 use crate::support::service::*;
-use crate::support::{Project, VERSION};
+use crate::support::{Project, VERSION, repository};
 use serde_json::{Value, json};
 
 const UBUNTU: &str = "aks-ubuntu-containerd-24.04-gen2";
@@ -122,6 +122,41 @@ fn the_images_are_those_that_agentbakers_tests_expect() {
         ];
         service.post(route, &request).refuses(&lacks);
     }
+}
+
+#[test]
+fn definitions_that_are_named_by_sku_are_those_of_aks() {
+    let project = tagged("[[set]]\nwhen = { os = ['ubuntu', 'azurelinux'] }\ndefinition = '{sku}'");
+    let all = project
+        .serve("--from tags")
+        .post(ALL, &image_request("", REGION))
+        .json();
+    for (distro, definition) in [
+        ("aks-azurelinux-v3", "V3"),
+        ("aks-azurelinux-v3-gen2", "V3gen2"),
+        ("aks-azurelinux-v3-arm64-gen2", "V3gen2arm64"),
+        (
+            "aks-ubuntu-containerd-20.04-cvm-gen2",
+            "2004gen2CVMcontainerd",
+        ),
+    ] {
+        assert_eq!(all[distro]["Definition"], definition);
+    }
+}
+
+#[test]
+fn the_request_of_the_manual_is_answered() {
+    let page = fs_err::read_to_string(repository("docs/serve.md")).unwrap();
+    let example = page
+        .split("```")
+        .find_map(|block| block.strip_prefix("json\n"));
+    let example = example
+        .unwrap()
+        .replace("...", r"QUJD\n-----END CERTIFICATE-----");
+    let project = Project::empty();
+    let service = project.serve("--from out ubuntu-24.04-gen2");
+    let reply = service.send(&client(), BOOTSTRAP, &example, None);
+    assert_eq!(reply.config()["node"]["labels"]["agentpool"], "general");
 }
 
 #[test]
