@@ -6,6 +6,8 @@
 set -euo pipefail
 
 readonly CHAINS='(POD-MASQUERADE|KUBE-[^ ]+|CNI-[^ ]+)'
+# Those of iptables, as nft names them.
+readonly TABLES='^ip6? (filter|nat|mangle|raw)$'
 readonly GUARD='-A FORWARD -d 168.63.129.16/32 -p tcp -m tcp --dport 80 -j DROP'
 
 # In the order in which they can be removed: jumps from other chains, the chains, and then the rest.
@@ -21,16 +23,20 @@ survey() {
                 for (at = 1; at <= count; at++) print "chain", found[at]
             }'
     done
-    nft list tables
+    nft list chains | awk -v tables="$TABLES" '
+        $1 == "table" { table = $2 " " $3; is_ours = table ~ tables }
+        is_ours && $1 == "chain" { chain = $2 }
+        is_ours && $1 == "type" { print "hook", table, chain }'
+    nft list tables | awk -v tables="$TABLES" '$2 " " $3 ~ tables || $3 == "kube-proxy"'
     [[ ! -e /sys/class/net/cbr0 ]] || echo link cbr0
 }
 
-# iptables makes a table as it first needs it. One that holds anything else stays.
-remove_table() {
+# remove_if_empty table|chain NAME...: iptables makes each as it first needs it, for whoever that is.
+remove_if_empty() {
     local content
-    content=$(nft list table "$1" "$2")
-    [[ $2 == kube-proxy ]] || ! grep -qvE '^\s*((table|chain) .*[{]|type .* policy accept;|[}]|#.*|)$' <<<"$content" || return 0
-    nft delete table "$1" "$2"
+    content=$(nft list "$@" 2>/dev/null)
+    ! grep -qvE '^\s*((table|chain) .*[{]|type .* policy accept;|[}]|#.*|)$' <<<"$content" || return 0
+    nft delete "$@"
 }
 
 # remove KIND WORD WORD REST: a line of the survey.
@@ -39,7 +45,8 @@ remove() {
     rule) printf '%s\n' "*$3" "-D $4" COMMIT | "$2-restore" --wait --noflush ;;
     rules) "$2" --wait --table "$3" --flush "$4" ;;
     chain) "$2" --wait --table "$3" --delete-chain "$4" ;;
-    table) remove_table "$2" "$3" ;;
+    hook) remove_if_empty chain "$2" "$3" "$4" ;;
+    table) if [[ $3 == kube-proxy ]]; then nft delete table "$2" "$3"; else remove_if_empty table "$2" "$3"; fi ;;
     link) ip link delete "$2" ;;
     esac
 }

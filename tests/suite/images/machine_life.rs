@@ -216,6 +216,8 @@ fn slow_a_machine_joins_upgrades_outlasts_failures_and_leaves_no_trace() {
     );
     scene.host.run(&leaks).exits(1, &[]);
     let identity = scene.identity("kube1");
+    let first_container =
+        scene.cluster.get("pod/first")["status"]["containerStatuses"][0]["containerID"].take();
 
     scene
         .machine(&format!(
@@ -264,7 +266,7 @@ fn slow_a_machine_joins_upgrades_outlasts_failures_and_leaves_no_trace() {
     );
     eventually("first pod on the new side", || {
         let container = &scene.cluster.get("pod/first")["status"]["containerStatuses"][0];
-        container["restartCount"] == 1 && container["ready"] == true
+        container["containerID"] != first_container && container["ready"] == true
     });
     assert_eq!(
         scene.json(&format!("upgrade {} fewer.toml", root(1)), 0)["side"],
