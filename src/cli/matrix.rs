@@ -82,7 +82,10 @@ fn plan_each(matrix: &Matrix<'_>, rows: &[&Row]) -> Result<()> {
             &Options::default(),
         )?;
         let place = |it: &Problem| it.origin.as_ref().map(ToString::to_string);
-        let refusal = plan.refusal.filter(|it| warned.insert(place(it)));
+        // A workspace may be older than an optional target, and need not suit it.
+        let refusal = plan
+            .refusal
+            .filter(|it| !matrix.is_optional(&row.target) && warned.insert(place(it)));
         refusal.inspect(report::warning);
     }
     Ok(())

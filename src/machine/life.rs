@@ -3,7 +3,7 @@
 use super::host_check;
 use super::host_state::Before;
 use super::order::Order;
-use super::side::{self, Side};
+use super::side::{self, Health, Side};
 use super::source::SCRATCH;
 use super::status::{Status, drift};
 use super::store::{self, Turn};
@@ -28,7 +28,10 @@ pub fn start(order: &Order) -> Result<Status> {
             return Err(problem.help("`vhd machine upgrade` replaces it").into());
         }
         turn.settle(&[])?;
-        active.await_health(&Deadline::after(order.timeout, "a healthy node"))?;
+        active.await_health(
+            Health::Usual,
+            &Deadline::after(order.timeout, "a healthy node"),
+        )?;
         return Ok(Status::of(&active, None));
     }
     let (side, command) = (order.first_side(side::NAMES[0])?, order.command_to_join()?);
@@ -45,7 +48,7 @@ pub fn start(order: &Order) -> Result<Status> {
             before.survey = Some(survey);
             before.write()
         })?;
-        bring_up(&side, &command, order, &journal)?;
+        bring_up(&side, &command, Health::Usual, order, &journal)?;
         turn.activate(&side.name)
     };
     if let Err(error) = attempt() {
@@ -92,10 +95,11 @@ pub fn upgrade(order: &Order, is_forced: bool) -> Result<Status> {
         prepare(&new, order, &journal)?;
         // What is unpacked is then on the disk before the node goes down.
         rustix::fs::sync();
+        let health = old.health_to_match();
         let since = *stopped_at.insert(Instant::now());
         journal.task(&format!("stop {}", old.name), || old.stop())?;
         journal.task("carry the identity over", || new.take_identity(&old))?;
-        bring_up(&new, &command, order, &journal)?;
+        bring_up(&new, &command, health, order, &journal)?;
         let down = timing("down", since).seconds;
         turn.activate(&new.name).map(|()| down)
     };
@@ -132,7 +136,7 @@ fn fall_back(
         (Err(error), _) => format!("the way back to {name} failed too: {error:#}"),
         (Ok(()), None) => format!("{name} was never stopped"),
         (Ok(()), Some(_)) if cancel::requested() => format!("{name} is starting again"),
-        (Ok(()), Some(since)) => match old.await_health(&deadline) {
+        (Ok(()), Some(since)) => match old.await_health(Health::Usual, &deadline) {
             Ok(()) => format!("{name} is back, after {} s", since.elapsed().as_secs()),
             Err(error) => format!("{name} was started again, but is not healthy: {error:#}"),
         },
@@ -185,11 +189,19 @@ fn prepare(side: &Side, order: &Order, journal: &Journal) -> Result<()> {
     journal.task("apply the node config", || side.configure())
 }
 
-fn bring_up(side: &Side, command: &str, order: &Order, journal: &Journal) -> Result<()> {
+fn bring_up(
+    side: &Side,
+    command: &str,
+    health: Health,
+    order: &Order,
+    journal: &Journal,
+) -> Result<()> {
     let deadline = Deadline::after(order.timeout, "a healthy node");
     journal.task(&format!("boot {}", side.name), || side.boot(&deadline))?;
     journal.task("provision", || side.provision(command, &deadline, journal))?;
-    journal.task("wait for a healthy node", || side.await_health(&deadline))
+    journal.task("wait for a healthy node", || {
+        side.await_health(health, &deadline)
+    })
 }
 
 fn open_journal(side: &Side) -> Result<Journal> {

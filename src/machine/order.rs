@@ -93,7 +93,7 @@ impl Order {
         let secret = node::client_secret_of_host(&self.config)?
             .map(|it| it.0)
             .unwrap_or_default();
-        let values = command_values(token, &secret, self.config.timeout_seconds());
+        let values = command_values(token, &secret, self.timeout.as_secs().try_into()?);
         let why = match fill(&self.root.label.command, &values) {
             Ok(command) if command.contains(&secret) => return Ok(command),
             Ok(_) => "cannot pass a service principal's secret to a node".to_owned(),

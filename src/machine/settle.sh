@@ -10,15 +10,20 @@ for side in kube1 kube2; do
     [ "$side" = "$active" ] || [ ! -e "$side.json" ] || others="$others $side"
 done
 for side in $others; do
-    systemctl stop "systemd-nspawn@$side.service"
+    # A unit with a bad setting cannot be stopped, and has never run.
+    systemctl stop "systemd-nspawn@$side.service" ||
+        [ "$(systemctl show --value --property ActiveState "systemd-nspawn@$side.service")" = inactive ]
     systemctl reset-failed "systemd-nspawn@$side.service" 2>/dev/null || true
 done
-if [ -n "$active" ]; then
-    systemctl start "systemd-nspawn@$active.service"
-elif [ "${1:-}" != --remove-all ]; then
-    # A reset needs the root of a start that was cut short.
-    exit 0
-fi
+# A reset needs the root of a start that was cut short.
+[ -n "$active" ] || [ "${1:-}" = --remove-all ] || exit 0
+
+start() {
+    [ -z "$active" ] || systemctl start "systemd-nspawn@$active.service"
+}
+
+# If it fails now, that may be for want of the room that the other side takes.
+start || true
 for side in $others; do
     rm -rf --one-file-system "/var/lib/machines/$side" "/var/lib/machines/.#$side.lck" "$side.conf" \
         "/etc/systemd/nspawn/$side.nspawn" "/etc/systemd/system/systemd-nspawn@$side.service.d/vhd.conf"
@@ -27,3 +32,4 @@ for side in $others; do
     sync --file-system /var/lib/machines /etc
     rm "$side.json"
 done
+start

@@ -33,6 +33,13 @@ pub struct Side {
     pub config: Value,
 }
 
+#[derive(Clone, Copy)]
+pub enum Health {
+    /// It may still lack what its cluster brings.
+    Usual,
+    Full,
+}
+
 /// What a side of that name adds to the host, outside our own folder.
 pub fn places(name: &str) -> [PathBuf; 3] {
     [
@@ -110,7 +117,16 @@ impl Side {
             host_state::commands_before(&self.name, &self.label)?
         );
         store::write(&service, &format!("{usual}\n{}", own.service))?;
-        systemctl("reload systemd", &["daemon-reload"]).run()
+        systemctl("reload systemd", &["daemon-reload"]).run()?;
+        let ask = ["show", "--value", "--property=LoadState", &self.unit()];
+        let state = systemctl("see the machine's unit", &ask).read()?;
+        ensure!(
+            state.trim() == "loaded",
+            "systemd refuses {} ({}); correct the root's `machine.service`",
+            self.unit(),
+            state.trim()
+        );
+        Ok(())
     }
 
     /// Under chroot, so that no link of the root leads to the host's files.
@@ -204,18 +220,31 @@ impl Side {
             return Ok(Some(format!("{} is not running", self.name)));
         }
         let deadline = Deadline::after(LONGEST_QUESTION, "the machine's answer");
-        Ok(self
-            .ailment_by(&deadline)
-            .unwrap_or_else(|error| Some(error.to_string())))
+        let asked = self.ailment_by(Health::Usual, &deadline);
+        Ok(asked.unwrap_or_else(|error| Some(error.to_string())))
     }
 
-    fn ailment_by(&self, deadline: &Deadline) -> Result<Option<String>> {
-        let (is_healthy, said) = self.ask(&self.label.machine.health, deadline)?;
+    /// The most that it has now, and so what a side in its place must have too.
+    pub fn health_to_match(&self) -> Health {
+        let deadline = Deadline::after(LONGEST_QUESTION, "the machine's answer");
+        match self.ailment_by(Health::Full, &deadline) {
+            Ok(None) => Health::Full,
+            _ => Health::Usual,
+        }
+    }
+
+    fn ailment_by(&self, health: Health, deadline: &Deadline) -> Result<Option<String>> {
+        let demand = match health {
+            Health::Usual => "",
+            Health::Full => "export NODE_MUST_BE_READY=yes\n",
+        };
+        let command = format!("{demand}{}", self.label.machine.health);
+        let (is_healthy, said) = self.ask(&command, deadline)?;
         Ok((!is_healthy).then(|| last_lines(said.as_bytes(), 5)))
     }
 
-    pub fn await_health(&self, deadline: &Deadline) -> Result<()> {
-        self.wait_until(deadline, || self.ailment_by(deadline))
+    pub fn await_health(&self, health: Health, deadline: &Deadline) -> Result<()> {
+        self.wait_until(deadline, || self.ailment_by(health, deadline))
     }
 
     /// Until `obstacle` names none.

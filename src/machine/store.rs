@@ -79,7 +79,8 @@ impl Turn {
 
     pub fn settle(&self, options: &[&str]) -> Result<()> {
         let script = path(SETTLE).to_string_lossy().into_owned();
-        let args = [&[&*script], options].concat();
+        // Not from its file, which a full disk may lack.
+        let args = [&["-c", include_str!("settle.sh"), &script], options].concat();
         Program::new("settle the machine", "sh", args)
             .despite_cancel()
             .run()
@@ -98,7 +99,6 @@ impl Turn {
     /// Stops both sides, for good.
     pub fn deactivate(&self) -> Result<()> {
         remove_if_there(&path(ACTIVE))?;
-        write(&path(SETTLE), include_str!("settle.sh"))?;
         self.settle(&[])
     }
 

@@ -117,12 +117,24 @@ impl Provisioning {
     }
 }
 
+pub fn require_virtual_machine(plan: &Plan) -> Result<(), Problem> {
+    if !plan.is_container() {
+        return Ok(());
+    }
+    let message = format!(
+        "`{}` is a root, and has nothing that reads custom data",
+        plan.target.name
+    );
+    Err(Problem::new(message).help("`vhd machine start` makes a node of it"))
+}
+
 fn custom_data_of(
     plan: &Plan,
     config: &NodeConfig,
     token: Option<&Token>,
     hotfix: Option<&Hotfix>,
 ) -> Result<String> {
+    require_virtual_machine(plan)?;
     config.require_suitable(plan.target.family)?;
     let provisioner = &plan.provisioner;
     let mut values = config.to_json();

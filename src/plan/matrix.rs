@@ -76,6 +76,10 @@ impl<'a> Matrix<'a> {
         Ok(matrix)
     }
 
+    pub fn is_optional(&self, target: &Target) -> bool {
+        is_optional(self.workspace, target)
+    }
+
     /// The stage that an entry names, if it names one.
     pub(super) fn stage_index(&self, name: &Name) -> Result<usize, Problem> {
         let names = || self.stages.iter().map(|stage| &stage.name);

@@ -68,6 +68,7 @@ impl Distros {
             if let Some(Row { target, .. }) = row.filter(|it| !plans.contains_key(&it.target.name))
             {
                 let plan = Plan::new(matrix, target, matrix.release_builder, options)?;
+                crate::node::require_virtual_machine(&plan).map_err(placed)?;
                 plans.insert(target.name.clone(), plan);
             }
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct Machine {
     /// A command in the machine that succeeds if it works as a node, and otherwise prints why not.
+    /// With the variable `NODE_MUST_BE_READY`, it makes no allowance for what the cluster has yet to bring.
     pub health: String,
     /// The absolute paths that hold the node's identity. An upgrade copies them to the new side.
     pub keep: Vec<String>,

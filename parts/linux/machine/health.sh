@@ -33,7 +33,8 @@ require_ready() {
         [.status.conditions[]? | select(.type == "Ready")][0]
         | if . == null or (.lastHeartbeatTime | fromdate) < $started then "kubelet has not reported to the cluster"
           elif .status == "True" then empty
-          elif $config[0].base.network_plugin == "none" and (.message | startswith("container runtime network not ready")) then empty
+          elif $config[0].base.network_plugin == "none" and env.NODE_MUST_BE_READY == null
+            and (.message | startswith("container runtime network not ready")) then empty
           else "the Node is not ready: \(.message)" end' <<<"$node")
     [[ -z $fault ]] || unhealthy "$fault"
 }

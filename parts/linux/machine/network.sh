@@ -1,11 +1,13 @@
 #!/bin/bash
-# Takes what a node added out of its host's network. Runs in a root that is not booted, for `vhd machine`.
+# Takes what a node added out of its host's network. Runs in a root, for `vhd machine` and forget-ports.service.
 #
-#   network.sh survey      prints those of a node's things that the host has
-#   network.sh clean-up    removes all but those that an earlier survey, on stdin, names
+#   network.sh survey          prints those of a node's things that the host has
+#   network.sh clean-up        removes all but those that an earlier survey, on stdin, names
+#   network.sh forget-ports    removes the host ports of a machine's pods
 set -euo pipefail
+shopt -s nullglob
 
-readonly CHAINS='(POD-MASQUERADE|KUBE-[^ ]+|CNI-[^ ]+)'
+readonly CHAINS='(POD-MASQUERADE|KUBE-[^ ]+|CNI-HOSTPORT-[^ ]+)'
 # Those of iptables, as nft names them.
 readonly TABLES='^ip6? (filter|nat|mangle|raw)$'
 readonly GUARD='-A FORWARD -d 168.63.129.16/32 -p tcp -m tcp --dport 80 -j DROP'
@@ -51,14 +53,33 @@ remove() {
     esac
 }
 
+# The portmap plugin gives each pod a chain, and names its network in the jump. Other containers of the
+# host use that plugin too.
+forget_ports() {
+    local networks program jumps
+    networks=$(jq --null-input --raw-output '"pods", (inputs.name // empty) | "dnat name: \\\"\(.)\\\" "' /etc/cni/net.d/*.conflist </dev/null) || true
+    for program in iptables ip6tables; do
+        jumps=$("$program-save" | grep '^-A CNI-HOSTPORT-DNAT ' | grep -F "$networks") || continue
+        awk 'BEGIN { print "*nat" } { sub(/^-A/, "-D"); print; chains[$NF] }
+            END { for (chain in chains) print "-F " chain "\n-X " chain; print "COMMIT" }' <<<"$jumps" |
+            "$program-restore" --wait --noflush
+    done
+}
+
+# is_shared PROGRAM LINE: whether that line of the survey is portmap's, and another container needs it.
+is_shared() {
+    [[ $2 == *CNI-HOSTPORT-* && $("$1-save") == *$'\n-A CNI-HOSTPORT-DNAT '* ]]
+}
+
 clean_up() {
     local before now line kind one two rest status=0
     before=$'\n'$(cat)$'\n'
+    forget_ports
     now=$(survey)
     while read -r line; do
         [[ -n $line && $before != *$'\n'"$line"$'\n'* ]] || continue
         read -r kind one two rest <<<"$line"
-        remove "$kind" "$one" "$two" "$rest" </dev/null || status=1
+        is_shared "$one" "$line" </dev/null || remove "$kind" "$one" "$two" "$rest" </dev/null || status=1
     done <<<"$now"
     return "$status"
 }
@@ -66,5 +87,6 @@ clean_up() {
 case ${1:-} in
 survey) survey ;;
 clean-up) clean_up ;;
-*) echo "usage: ${0##*/} survey|clean-up" >&2 && exit 2 ;;
+forget-ports) forget_ports ;;
+*) echo "usage: ${0##*/} survey|clean-up|forget-ports" >&2 && exit 2 ;;
 esac

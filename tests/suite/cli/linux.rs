@@ -12,7 +12,7 @@ fn steps(target: &str) -> Vec<String> {
 fn every_linux_target_is_hardened_and_ends_generalised() {
     let matrix = Project::empty().json("matrix --family linux");
     let targets = column(&matrix, "name");
-    assert_eq!(targets.len(), 36);
+    assert_eq!(targets.len(), 37);
     for target in targets {
         let steps = steps(target);
         let has = |name: &str| steps.iter().any(|step| step == name);

@@ -3,7 +3,7 @@ use crate::support::{Project, column};
 #[test]
 fn builtin_is_used_where_there_is_no_workspace() {
     let matrix = Project::empty().json("matrix");
-    assert_eq!(column(&matrix, "name").len(), 41);
+    assert_eq!(column(&matrix, "name").len(), 42);
 }
 
 #[test]

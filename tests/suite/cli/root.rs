@@ -130,3 +130,18 @@ fn a_wrong_root_or_config_is_named_before_the_host_is_touched() {
         }
     }
 }
+
+#[test]
+fn a_root_gets_no_custom_data() {
+    let distro = format!("serve.distros.root = {{ target = '{ROOT}', gallery = 'Ours' }}");
+    let project = Project::extending(&distro)
+        .file("ca.pem", CA)
+        .file("pool.toml", CONFIG.replace("1.33", "1.34"));
+    let project = project.env("BOOTSTRAP_TOKEN", "abcdef.0123456789abcdef");
+    for line in [
+        &format!("node {ROOT} pool.toml --out pool"),
+        "serve --addr 127.0.0.1:0 --from out",
+    ] {
+        project.vhd(line).exits(2, &["`vhd machine start`"]);
+    }
+}

@@ -91,6 +91,10 @@ fn slow_a_root_has_what_flex_node_expects_and_passes_its_test() {
         "shell {folder} -- sh -c 'stat -c %U /opt/able; getcap /opt/able'"
     ));
     assert_eq!(said.succeeds().stdout, "agent\n/opt/able cap_net_raw=ep\n");
+    let ports = shlex::try_quote(include_str!("../../fixtures/node/host-ports.sh")).unwrap();
+    project
+        .vhd(&format!("shell {folder} -- bash -c {ports}"))
+        .succeeds();
     project
         .vhd(&format!("test {folder} --join"))
         .exits(2, &["`vhd machine start`"]);
