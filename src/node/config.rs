@@ -3,8 +3,8 @@
 use super::azure::Azure;
 use super::certificates;
 use super::fields::{
-    ConfigName, KubeletFlag, KubernetesVersion, LabelKey, LabelValue, MirrorUrl, NodeName,
-    Registry, ServerUrl, Taint,
+    ConfigName, ImageName, KubeletFlag, KubernetesVersion, LabelKey, LabelValue, MirrorUrl,
+    NodeName, Registry, ServerUrl, Taint,
 };
 use crate::host::files;
 use crate::plan::Plan;
@@ -28,6 +28,7 @@ use toml::Spanned;
 pub const FORMAT: i64 = 1;
 /// Of the JSON, if it has `azure`: an image that would ignore that must refuse it.
 const FORMAT_WITH_AZURE: i64 = 2;
+const FORMAT_WITH_IMAGES: i64 = 3;
 pub const SECRET_VARIABLE: &str = "NODE_CLIENT_SECRET";
 
 /// With its certificates read.
@@ -70,6 +71,9 @@ pub struct Base<C> {
     pub trusted_cas: Vec<C>,
     #[serde(default)]
     pub registry_mirrors: BTreeMap<Registry, MirrorUrl>,
+    /// To pull before kubelet starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ImageName>,
     /// For hooks.
     #[serde(default)]
     pub values: BTreeMap<String, Text>,
@@ -160,6 +164,7 @@ impl NodeConfig {
                 network_plugin: base.network_plugin,
                 trusted_cas: trusted_cas?.concat(),
                 registry_mirrors: base.registry_mirrors,
+                images: base.images,
                 values: base.values,
             },
             node: written.node,
@@ -170,6 +175,13 @@ impl NodeConfig {
     }
 
     pub fn require_suitable(&self, family: Family) -> Result<(), Problem> {
+        if family == Family::Windows && !self.base.images.is_empty() {
+            let message = format!(
+                "the node config `{}` has `base.images`, which is for Linux",
+                self.name
+            );
+            return Err(Problem::new(message).help("list them in `components.json`"));
+        }
         if family == Family::Linux || self.base.network_plugin == NetworkPlugin::None {
             return Ok(());
         }
@@ -246,6 +258,9 @@ impl NodeConfig {
         if let Some(azure) = &self.azure {
             json["format"] = json!(FORMAT_WITH_AZURE);
             json["azure"] = azure.to_json();
+        }
+        if !self.base.images.is_empty() {
+            json["format"] = json!(FORMAT_WITH_IMAGES);
         }
         json
     }

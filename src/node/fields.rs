@@ -29,6 +29,22 @@ macro_rules! field {
     };
 }
 
+/// In full, as containerd files it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct ImageName(String);
+
+impl TryFrom<String> for ImageName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let parsed = crate::components::Reference::parse(&text);
+        let expected =
+            "expected an image with its tag or digest, like `registry.example.com/agent:1.2`";
+        parsed.map(|it| Self(it.to_string())).map_err(|_| expected)
+    }
+}
+
 fn expand(pattern: &str) -> String {
     pattern
         .replace("<key>", "(<dns>/)?<label>")
@@ -66,7 +82,7 @@ field!(
 field!(
     KubeletFlag,
     r"--[a-z0-9-]+(=[A-Za-z0-9_.,:=/@+<%-]*)?",
-    "`--flag=value`, without spaces or quotes"
+    "`--flag=value`, without spaces, quotes or backslashes"
 );
 field!(
     Registry,

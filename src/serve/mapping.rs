@@ -88,6 +88,7 @@ fn config(
         },
         trusted_cas: trusted_cas(request),
         registry_mirrors: BTreeMap::new(),
+        images: Vec::new(),
         values: BTreeMap::new(),
     });
     let seconds = request.at("CSETimeout").integer().map(u16::try_from);

@@ -102,6 +102,6 @@ load ../fixtures/node/machine
     BOOTSTRAP_TOKEN='' run -241 provision
     stand_in systemctl '[[ $* != "restart kubelet" ]]'
     run -34 provision
-    configure '.format = 3'
+    configure '.format = 4'
     run -241 provision
 }

@@ -9,16 +9,17 @@ source "${BASH_SOURCE[0]%/*}/lib/base_prep.sh"
 source "${BASH_SOURCE[0]%/*}/lib/kubelet.sh"
 
 main() {
-    local settings version
+    local mirrors version wanted
     mkdir -p "$STATE"
-    mapfile -t settings < <(jq -r '.node.name // "", (.base | .kubernetes_version, .network_plugin,
-        (.trusted_cas | length), (.registry_mirrors | to_entries[] | "\(.key) \(.value)"))' "$NODE_CONFIG")
-    export NODE_NAME=${settings[0]:-${HOSTNAME,,}}
-    version=$(<"$ROOT/etc/kubernetes-version")
-    [[ $version. == "v${settings[1]}."* ]] || fail "$ERR_KUBELET_MISSING" "the image has Kubernetes $version, and not ${settings[1]}"
-    trust_certificates "${settings[3]}"
-    configure_mirrors "${settings[@]:4}"
-    [[ ${settings[2]} == none && ${settings[3]} == 0 ]] || configure_containerd "${settings[2]}" "$CONTAINERD_IMPORTS"
+    read_lines mirrors mirrors
+    export NODE_NAME=${SETTINGS[name]:-${HOSTNAME,,}}
+    version=$(<"$ROOT/etc/kubernetes-version") wanted=${SETTINGS[kubernetes_version]}
+    [[ $version. == "v$wanted."* ]] || fail "$ERR_KUBELET_MISSING" "the image has Kubernetes $version, and not $wanted"
+    trust_certificates "${SETTINGS[cas]}"
+    configure_mirrors "${mirrors[@]}"
+    [[ ${SETTINGS[network_plugin]} == none && ${SETTINGS[cas]} == 0 ]] ||
+        configure_containerd "${SETTINGS[network_plugin]}" "$CONTAINERD_IMPORTS"
+    pull_images
     run_hooks base-prep.d
     configure_azure
     jq .node.kubelet "$NODE_CONFIG" | write_file 0600 "$KUBERNETES_DIR/patches/kubeletconfiguration+merge.json"

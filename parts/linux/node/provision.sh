@@ -17,22 +17,17 @@ run_phase() {
 }
 
 require_baked_settings() {
-    local differences
-    differences=$(jq -r --slurpfile baked "$BAKED_SETTINGS" '
-        $baked[0].base as $old | .base as $new
-        | [$old + $new | keys[] | select($old[.] != $new[.])
-            | if . == "trusted_cas" then "base.\(.)"
-              else "base.\(.) (baked \($old[.] | tojson), live \($new[.] | tojson))" end]
-        | join(", ")' "$NODE_CONFIG") ||
-        fail "$ERR_BAKED_SETTINGS_DIFFER" "cannot read what was baked, in $BAKED_SETTINGS"
-    [[ -z $differences ]] ||
-        fail "$ERR_BAKED_SETTINGS_DIFFER" "this image was baked with other settings: $differences"
+    read_settings
+    case ${SETTINGS[unlike_baked]} in
+    '') ;;
+    unreadable) fail "$ERR_BAKED_SETTINGS_DIFFER" "cannot read what was baked, in $BAKED_SETTINGS" ;;
+    *) fail "$ERR_BAKED_SETTINGS_DIFFER" "this image was baked with other settings: ${SETTINGS[unlike_baked]}" ;;
+    esac
 }
 
 main() {
-    NODE_NAME=$(jq -r 'select(.format == 1 or .format == 2) | .node.name // ""' "$NODE_CONFIG" | grep '') ||
-        fail "$ERR_CONFIG_INVALID" "this image reads only formats 1 and 2 of $NODE_CONFIG"
-    export NODE_NAME=${NODE_NAME:-${HOSTNAME,,}}
+    read_settings
+    export NODE_NAME=${SETTINGS[name]:-${HOSTNAME,,}} PROVISION_MODE=$1
     # What an attempt that was killed has kept is still the last that worked.
     if [[ ! -e $PREVIOUS ]]; then
         rm -f "$STATE/kubelet-replaced"
@@ -45,7 +40,8 @@ main() {
         run_phase basePrep
     fi
     if [[ $1 == bake ]]; then
-        jq '{format, base}' "$NODE_CONFIG" | write_file 0644 "$BAKED_SETTINGS"
+        read_settings
+        printf '%s\n' "${SETTINGS[to_bake]}" | write_file 0644 "$BAKED_SETTINGS"
     else
         run_phase nodePrep
     fi

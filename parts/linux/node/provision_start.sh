@@ -50,9 +50,9 @@ begin_attempt() {
 
 # The extension may start before cloud-init has written the custom data's files.
 provision() {
-    until jq -e .format "$NODE_CONFIG" 2>/dev/null | grep -q .; do
+    until [[ -s $NODE_CONFIG && -n $(jq '.format // empty' "$NODE_CONFIG" 2>/dev/null) ]]; do
         ((SECONDS < TIMEOUT)) || fail "$ERR_CONFIG_MISSING" "$NODE_CONFIG did not arrive with the custom data"
-        sleep 1
+        sleep 0.2
     done
     if [[ -z ${VHD_RESUME:-} ]]; then
         apply_hotfix

@@ -3,30 +3,32 @@
 # What it writes may be captured and used weeks later, so it reads only the config's `base`.
 
 # shellcheck source-path=SCRIPTDIR
-source "${BASH_SOURCE[0]%/*}/common.sh"
+source "${BASH_SOURCE[0]%/*}/settings.sh"
 
 # For images that kubeadm runs on, whose users add settings by dropping files there.
 # shellcheck disable=SC2034
 CONTAINERD_IMPORTS='imports = ["/etc/containerd/conf.d/*.toml"]'
+PARALLEL_PULLS=4
 
 basePrep() {
-    local settings
-    mapfile -t settings < <(jq -r '.base | .kubernetes_version, .network_plugin,
-        (.trusted_cas | length), (.registry_mirrors | to_entries[] | "\(.key) \(.value)")' "$NODE_CONFIG")
-    select_kubelet "${settings[0]}"
-    prepare_network "${settings[1]}"
-    trust_certificates "${settings[2]}"
-    configure_mirrors "${settings[@]:3}"
-    configure_containerd "${settings[1]}"
+    local mirrors
+    read_lines mirrors mirrors
+    select_kubelet "${SETTINGS[kubernetes_version]}"
+    prepare_network "${SETTINGS[network_plugin]}"
+    trust_certificates "${SETTINGS[cas]}"
+    configure_mirrors "${mirrors[@]}"
+    configure_containerd "${SETTINGS[network_plugin]}"
+    pull_images
     run_hooks base-prep.d
 }
 
 # newest_matching VERSION PREFIX: `1.34` takes the highest 1.34.x, and `1.34.1` never takes 1.34.10.
 newest_matching() {
-    local path
+    local path found=()
     for path in "$2$1"{,[.-]*}; do
-        [[ ! -f $path ]] || echo "$path"
-    done | sort -V | tail -n 1
+        [[ ! -f $path ]] || found+=("$path")
+    done
+    if ((${#found[@]} < 2)); then echo "${found[*]}"; else printf '%s\n' "${found[@]}" | sort -V | tail -n 1; fi
 }
 
 select_kubelet() {
@@ -45,7 +47,7 @@ select_kubelet() {
 prepare_network() {
     local plugin
     # A bake in a container runs on its host's kernel.
-    if ! systemd-detect-virt --quiet --container; then
+    if [[ ! -d $ROOT/sys/module/overlay || ! -d $ROOT/sys/module/br_netfilter ]] && ! systemd-detect-virt --quiet --container; then
         modprobe --all overlay br_netfilter || fail "$ERR_MODULE_LOAD_FAILED" "cannot load overlay and br_netfilter"
     fi
     [[ $1 == bridge ]] || return 0
@@ -60,8 +62,9 @@ trust_certificates() {
     if [[ ! -d $ROOT/etc/pki/ca-trust ]]; then
         folder=$ROOT/usr/local/share/ca-certificates update=update-ca-certificates
     fi
+    read_settings
     for ((index = 0; index < $1; index++)); do
-        jq -r ".base.trusted_cas[$index]" "$NODE_CONFIG" | write_file 0644 "$folder/node-config-$index.crt"
+        printf '%s\n' "${SETTINGS[ca$index]}" | write_file 0644 "$folder/node-config-$index.crt"
     done
     "$update" || fail "$ERR_CA_UPDATE_FAILED" "$update failed"
 }
@@ -91,4 +94,26 @@ configure_containerd() {
     config=${2:+$2$'\n'}${config//@SANDBOX_IMAGE@/$sandbox_image}
     write_file 0644 "$ROOT/etc/containerd/config.toml" <<<"${config//@CNI_TEMPLATE@/$cni_template}"
     systemctl restart containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
+}
+
+pull_image() {
+    ctr --namespace k8s.io images pull --hosts-dir "$ROOT/etc/containerd/certs.d" "$@" >/dev/null
+}
+
+# A node does without one that it cannot get, since kubelet pulls it when a pod needs it. A bake does not.
+pull_images() {
+    local images index next=0 pulls=() options=()
+    read_lines images images
+    ((${#images[@]} > 0)) || return 0
+    # Otherwise containerd 2 has its daemon pull, which lacks the proxy of a bake.
+    [[ $(ctr images pull --help) != *--local* ]] || options=(--local)
+    for index in "${!images[@]}"; do
+        for (( ; next < ${#images[@]} && next < index + PARALLEL_PULLS; next++)); do
+            pull_image "${options[@]}" "${images[next]}" &
+            pulls+=($!)
+        done
+        wait "${pulls[index]}" && continue
+        [[ ${PROVISION_MODE:-} != bake ]] || fail "$ERR_IMAGE_PULL_FAILED" "cannot pull ${images[index]}"
+        log "warning: cannot pull ${images[index]}"
+    done
 }

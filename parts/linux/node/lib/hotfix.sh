@@ -6,6 +6,7 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 
 apply_hotfix() {
     local archive=$HOME_DIR/hotfix.tar.gz fields wanted image path
+    [[ $(<"$NODE_CONFIG") == *'"hotfix"'* ]] || return 0
     mapfile -t fields < <(jq -r '.hotfix // empty | "\(.sku) \(.image_version)", .sha256, .remove[]' "$NODE_CONFIG")
     ((${#fields[@]} > 0)) || return 0
     wanted=${fields[0]}

@@ -2,7 +2,7 @@
 # What a node config gives kubelet, whichever way the node joins. Runs on a node.
 
 # shellcheck source-path=SCRIPTDIR
-source "${BASH_SOURCE[0]%/*}/common.sh"
+source "${BASH_SOURCE[0]%/*}/settings.sh"
 
 KUBERNETES_DIR=$ROOT/etc/kubernetes
 KUBELET_DIR=$ROOT/var/lib/kubelet
@@ -10,7 +10,8 @@ KUBELET_DIR=$ROOT/var/lib/kubelet
 # The secret goes from the environment to the file, and is on no command line.
 configure_azure() {
     local acr provider
-    acr=$(jq -r '.azure.acr' "$NODE_CONFIG")
+    read_settings
+    acr=${SETTINGS[acr]}
     [[ $acr != null ]] || return 0
     jq '.azure.cloud_config | if .aadClientId then .aadClientSecret = env.NODE_CLIENT_SECRET else . end
         | if .aadClientId and (.aadClientSecret // "") == "" then "NODE_CLIENT_SECRET is not set\n" | halt_error else . end' \
@@ -24,20 +25,8 @@ configure_azure() {
 }
 
 # write_kubelet_environment VARIABLE: the flags under that name, and the settings of before_kubelet.sh.
-# The config's own flags come last, and win.
 write_kubelet_environment() {
-    jq -r --arg variable "$1" '
-        ([
-            "--hostname-override=\(env.NODE_NAME)",
-            (.node.labels | to_entries | map("\(.key)=\(.value)") | select(length > 0) | "--node-labels=" + join(",")),
-            (.node.taints | select(length > 0) | "--register-with-taints=" + join(",")),
-            (select(.azure) | "--cloud-provider=external"),
-            (select(.azure.acr) | "--image-credential-provider-bin-dir=/var/lib/kubelet/credential-provider",
-                "--image-credential-provider-config=/opt/azure/containers/credential-provider.json"),
-            .node.kubelet_flags[]
-        ] | "\($variable)=" + join(" ")),
-        (.node | select(.kubelet.failSwapOn != false and all(.kubelet_flags[]; . != "--fail-swap-on=false")) | "SWAP=off"),
-        (select(.base.network_plugin == "bridge") | .cluster.pod_cidrs // ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"]
-            | "MASQUERADE_EXCEPT=" + join(","))
-    ' "$NODE_CONFIG" | write_file 0644 "$ROOT/etc/default/kubelet"
+    read_settings
+    printf '%s\n' "$1=--hostname-override=$NODE_NAME${SETTINGS[kubelet_flags]:+ ${SETTINGS[kubelet_flags]}}" \
+        ${SETTINGS[kubelet_variables]:+"${SETTINGS[kubelet_variables]}"} | write_file 0644 "$ROOT/etc/default/kubelet"
 }

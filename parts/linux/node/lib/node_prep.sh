@@ -6,11 +6,10 @@
 source "${BASH_SOURCE[0]%/*}/kubelet.sh"
 
 API_SERVER_TRIES=30
-CERTIFICATE_TRIES=600
+CERTIFICATE_TRIES=1500
 HEALTH_TRIES=240
 # kubelet opens this last, when it has accepted the machine's resources and made its cgroups.
 DEVICE_SOCKET=$KUBELET_DIR/device-plugins/kubelet.sock
-CLIENT_CERTIFICATE=$KUBELET_DIR/pki/kubelet-client-current.pem
 
 # After `vhd machine upgrade`, the certificate of the machine before stands in for a token.
 keeps_identity() {
@@ -24,7 +23,9 @@ nodePrep() {
     else
         [[ -n ${BOOTSTRAP_TOKEN:-} ]] || fail "$ERR_CONFIG_INVALID" "BOOTSTRAP_TOKEN is not set"
     fi
-    server=$(jq -er .cluster.server "$NODE_CONFIG") || fail "$ERR_CONFIG_INVALID" "the node config names no cluster"
+    read_settings
+    server=${SETTINGS[server]}
+    [[ -n $server ]] || fail "$ERR_CONFIG_INVALID" "the node config names no cluster"
     write_credentials "$server"
     write_kubelet_settings
     configure_azure
@@ -41,30 +42,20 @@ retire_kubelet() {
 }
 
 write_credentials() {
-    jq -r .cluster.ca "$NODE_CONFIG" | write_file 0644 "$KUBERNETES_DIR/certs/ca.crt"
-    jq -n --arg server "$1" --arg certificate "$CLIENT_CERTIFICATE" '{
-        apiVersion: "v1", kind: "Config", "current-context": "bootstrap",
-        clusters: [{name: "cluster", cluster: {server: $server, "certificate-authority": "/etc/kubernetes/certs/ca.crt"}}],
-        users: [{name: "bootstrap", user: (if (env.NODE_KEEPS_IDENTITY // "") == "" then {token: env.BOOTSTRAP_TOKEN}
-            else {"client-certificate": $certificate, "client-key": $certificate} end)}],
-        contexts: [{name: "bootstrap", context: {cluster: "cluster", user: "bootstrap"}}]
-    }' | write_file 0600 "$KUBELET_DIR/bootstrap-kubeconfig"
+    read_settings
+    printf '%s\n' "${SETTINGS[cluster_ca]}" | write_file 0644 "$KUBERNETES_DIR/certs/ca.crt"
+    printf '{
+    "apiVersion": "v1", "kind": "Config", "current-context": "bootstrap",
+    "clusters": [{"name": "cluster", "cluster": {"server": "%s", "certificate-authority": "/etc/kubernetes/certs/ca.crt"}}],
+    "users": [{"name": "bootstrap", "user": %s}],
+    "contexts": [{"name": "bootstrap", "context": {"cluster": "cluster", "user": "bootstrap"}}]
+}\n' "$1" "${SETTINGS[bootstrap_user]}" | write_file 0600 "$KUBELET_DIR/bootstrap-kubeconfig"
 }
 
 write_kubelet_settings() {
-    local resolver=/run/systemd/resolve/resolv.conf
-    # The stub's address, 127.0.0.53, means nothing in a pod.
-    [[ -e $ROOT$resolver ]] || resolver=/etc/resolv.conf
+    read_settings
     mkdir -p "$KUBERNETES_DIR/manifests"
-    jq --arg resolver "$resolver" '{
-        apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration",
-        authentication: {anonymous: {enabled: false}, x509: {clientCAFile: "/etc/kubernetes/certs/ca.crt"}},
-        authorization: {mode: "Webhook"},
-        cgroupDriver: "systemd", rotateCertificates: true, resolvConf: $resolver,
-        containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
-        clusterDomain: "cluster.local", clusterDNS: [.cluster.dns // empty],
-        staticPodPath: "/etc/kubernetes/manifests", volumePluginDir: "/etc/kubernetes/volumeplugins"
-    } * .node.kubelet' "$NODE_CONFIG" | write_file 0600 "$KUBERNETES_DIR/kubelet-config.json"
+    printf '%s\n' "${SETTINGS[kubelet_config]}" | write_file 0600 "$KUBERNETES_DIR/kubelet-config.json"
 }
 
 # Leaves `CURL_STATUS HTTP_STATUS` in the caller's `answer`. The token stays off the command line.
@@ -91,11 +82,8 @@ check_api_server() {
 }
 
 health_url() {
-    jq -r '.node | def setting($flag; $written):
-        ([.kubelet_flags[] | select(startswith($flag)) | ltrimstr($flag)] | last) // $written | tostring;
-        setting("--healthz-bind-address="; .kubelet.healthzBindAddress // "127.0.0.1") as $host
-        | setting("--healthz-port="; .kubelet.healthzPort // 10248) | select(. != "0")
-        | "http://\(if $host | contains(":") then "[\($host)]" else $host end):\(.)/healthz"' "$NODE_CONFIG"
+    read_settings
+    echo "${SETTINGS[health_url]}"
 }
 
 # kubelet gets its certificate, and even answers, before it has checked all of the machine. So one
@@ -104,6 +92,8 @@ await_healthy_kubelet() {
     local url try process last='' streak=0 processes=0
     url=$(health_url)
     for ((try = 0; try < HEALTH_TRIES && processes < 4; try++)); do
+        # Looking for the socket takes far less from a starting kubelet than asking systemd does.
+        retry 10 0.1 test -e "$DEVICE_SOCKET" || true
         process=$(systemctl show --value --property MainPID kubelet)
         [[ $process == "$last" || $process == 0 ]] || last=$process streak=0 processes=$((processes + 1))
         if [[ $process != 0 && -e $DEVICE_SOCKET ]] &&
@@ -111,8 +101,9 @@ await_healthy_kubelet() {
             ((++streak < 3)) || return 0
         else
             streak=0
+            [[ ! -e $DEVICE_SOCKET ]] || sleep 0.4
         fi
-        sleep 0.5
+        sleep 0.1
     done
     return 1
 }
@@ -133,7 +124,7 @@ start_kubelet() {
     systemctl --no-reload enable containerd kubelet || fail "$ERR_SERVICE_START_FAILED" "cannot enable kubelet"
     systemctl start containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
     systemctl restart kubelet || fail_with_kubelets_log "kubelet did not start"
-    retry "$CERTIFICATE_TRIES" 0.5 test -s "$CLIENT_CERTIFICATE" ||
+    retry "$CERTIFICATE_TRIES" 0.2 test -s "$CLIENT_CERTIFICATE" ||
         fail_with_kubelets_log "kubelet did not get its client certificate"
     await_healthy_kubelet || fail_with_kubelets_log "kubelet is not healthy"
 }

@@ -26,7 +26,7 @@ output_since() {
     printf '%s' "$text" | tail -c "$OUTPUT_BYTES"
 }
 
-# make_result CODE MODE ATTEMPT STARTED LOG_OFFSET
+# make_result CODE MODE ATTEMPT STARTED LOG_OFFSET: systemd is asked side by side, while jq starts.
 make_result() {
     local error='' phases=''
     [[ $1 == 0 || ! -f $STATE/error ]] || error=$(<"$STATE/error")
@@ -34,14 +34,14 @@ make_result() {
     jq -n --arg code "$1" --arg name "$(exit_code_name "$1")" --arg error "$error" \
         --arg mode "$2" --arg attempt "$3" --argjson started "$4" --arg machine "$(machine_id)" \
         --arg output "$(output_since "$5")" --arg phases "$phases" \
-        --arg units "$(unit_start_times)" \
-        --arg kernel "$(timeout 20 systemctl show --value --property KernelTimestamp 2>/dev/null)" \
-        --arg summary "$(timeout 20 systemd-analyze 2>/dev/null)" '
+        --rawfile units <(unit_start_times) \
+        --rawfile kernel <(timeout 20 systemctl show --value --property KernelTimestamp 2>/dev/null) \
+        --rawfile summary <(timeout 20 systemd-analyze 2>/dev/null) '
         def pairs: split("\n") | map(split("=") | {key: .[0], value: (.[1] // "")} | select(.key)) | from_entries;
         ($units | split("\n\n") | map(pairs | select(.Id)) | INDEX(.Id)) as $by_id
         | def began($unit): $by_id[$unit + ".service"].ExecMainStartTimestamp // "";
         {
-            KernelStartTime: $kernel,
+            KernelStartTime: ($kernel | rtrimstr("\n")),
             CSEStartTime: ($started | strftime("%a %Y-%m-%d %H:%M:%S UTC")),
             GuestAgentStartTime: ([began("walinuxagent"), began("waagent")] | max)
         } as $times
@@ -51,7 +51,7 @@ make_result() {
             Mode: $mode, AttemptId: $attempt, MachineId: $machine, PhaseMilliseconds: ($phases | pairs),
             CloudInitLocalStartTime: began("cloud-init-local"), CloudInitStartTime: began("cloud-init"),
             CloudFinalStartTime: began("cloud-final"), NetworkdStartTime: began("systemd-networkd"),
-            SystemdSummary: $summary, BootDatapoints: ($times + {KubeletStartTime: began("kubelet")})
+            SystemdSummary: ($summary | rtrimstr("\n")), BootDatapoints: ($times + {KubeletStartTime: began("kubelet")})
         } + $times'
 }
 
