@@ -44,6 +44,11 @@ pub trait Task: Sync {
 pub fn job(plan: Plan, version: ImageVersion, options: &Options) -> Result<Job> {
     plan.require_supported()?;
     builder::require_suitable(&plan)?;
+    if options.quick && !plan.builder.makes_disk {
+        let problem =
+            Problem::new(plan.cannot("`--quick` and `--watch` are for builds on this machine"));
+        return Err(problem.into());
+    }
     Ok(Job {
         folder: artifact::folder(&options.out, &plan.target.name, version.as_str()),
         secrets: secrets::read(&plan, &Secrets::default())?,

@@ -50,8 +50,11 @@ pub fn existing(
             "something that is not a finished build".to_owned(),
         ),
         Ok(artifact) => match difference(&artifact, job, options)? {
+            // Nothing can have been released from it.
+            Some(_) if is_disposable(&artifact) => return Ok(Existing::Other),
             Some(why) => (Existing::Other, why),
             None => match first_changed(&artifact.record, unplanned()?) {
+                Some(_) if is_disposable(&artifact) => return Ok(Existing::Outdated),
                 Some(input) => (Existing::Outdated, format!("a build with another {input}")),
                 None => return Ok(Existing::Same(Box::new(artifact))),
             },
@@ -67,6 +70,19 @@ pub fn existing(
     )
 }
 
+/// A quick build, unless a bake that is not quick lies in its folder.
+fn is_disposable(found: &Artifact) -> bool {
+    let bakes = found
+        .folder
+        .join("pis")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut records = bakes.map(|bake| Record::read(&bake.path().join(record::FILE_NAME)));
+    found.record.quick && records.all(|record| record.is_ok_and(|it| it.quick))
+}
+
 fn difference(found: &Artifact, job: &Job, options: &Options) -> Result<Option<String>> {
     let (record, plan) = (&found.record, &job.plan);
     let is_clean = |it: &Option<Uncommitted>| it.as_ref().is_some_and(|it| it.count == 0);
@@ -79,6 +95,8 @@ fn difference(found: &Artifact, job: &Job, options: &Options) -> Result<Option<S
         "a build from other inputs"
     } else if record.image_version != job.version.as_str() {
         "another version"
+    } else if record.quick && !options.quick {
+        "a quick build"
     } else if !found.is_intact() {
         "a build whose files have changed"
     } else if !options.use_layers && record.trace.steps.iter().any(|step| step.cached) {
@@ -169,6 +187,7 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
         image: plan.target.clone(),
         sku: plan.settings.sku.clone(),
         definition: plan.settings.definition.clone(),
+        quick: work.options.quick,
         kubernetes_version: plan.settings.kubernetes_version.clone().map(Into::into),
         platform: plan.settings.platform,
         commit: work.options.revision.commit.clone(),
@@ -210,10 +229,10 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
     let text = serde_json::to_string_pretty(&record)? + "\n";
     let statement = provenance::statement(&record, &digest::of_bytes(&text));
     files::write_atomically(&work.result.join(record::FILE_NAME), text)?;
-    files::write_atomically(
-        &work.result.join(provenance::FILE_NAME),
-        serde_json::to_string_pretty(&statement)? + "\n",
-    )?;
+    if !record.quick {
+        let text = serde_json::to_string_pretty(&statement)? + "\n";
+        files::write_atomically(&work.result.join(provenance::FILE_NAME), text)?;
+    }
 
     work.journal.require_whole()?;
     for entry in WalkDir::new(work.result) {

@@ -54,6 +54,7 @@ impl Parent {
         if record.pis.is_some() {
             return refuse("is pre-provisioned already", "start from its parent");
         }
+        image.refuse_quick("the parent of a bake")?;
         let is_disk = record.candidate.is_none();
         if is_disk != plan.builder.makes_disk {
             let able = matrix

@@ -25,6 +25,8 @@ pub struct Options {
     pub overwrite: bool,
     pub use_layers: bool,
     pub offline: bool,
+    /// Leave out what only a release needs.
+    pub quick: bool,
     /// A package that the lock's pins lack fails the build.
     pub locked: bool,
     pub preflight: bool,

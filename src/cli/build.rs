@@ -12,6 +12,7 @@ use crate::node::config::NodeConfig;
 use crate::plan::{Capabilities, Plan, components, pins};
 use crate::report;
 use crate::triage::Signatures;
+use crate::workspace::Workspace;
 use anyhow::{Context, Result, bail};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,14 @@ pub struct Args {
     /// Replace a different image of the same version
     #[arg(long)]
     overwrite: bool,
+
+    /// Leave out the disk's digest and the provenance; the image can be tested and replaced, but not published
+    #[arg(long, conflicts_with = "from")]
+    quick: bool,
+
+    /// Build with `--quick`, and again whenever a file of the workspace changes, until Ctrl-C
+    #[arg(long, conflicts_with = "from")]
+    watch: bool,
 
     /// Neither use nor keep layers; with `--overwrite`, rebuild even an image that is up to date
     #[arg(long)]
@@ -81,6 +90,18 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, directory: &Path) -> Result<()> {
+    if args.watch && !super::watch::is_round() {
+        let root = Workspace::find(directory)?.root;
+        let out = std::path::absolute(args.out.clone().unwrap_or_else(|| root.join("out")))?;
+        let locals = args
+            .plan
+            .options()?
+            .local
+            .into_iter()
+            .map(|it| it.path.into());
+        let others = Vec::from_iter(locals.chain(args.pis.clone()));
+        return super::watch::run(&root, &out, &others);
+    }
     super::with_matrix_of(directory, &args.plan.release, |matrix| {
         let root = matrix.workspace.root.clone();
         let mut options = Options {
@@ -88,6 +109,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             overwrite: args.overwrite,
             use_layers: !args.no_cache,
             offline: args.offline,
+            quick: args.quick || args.watch,
             locked: args.locked,
             preflight: !args.no_preflight,
             site: args.site.clone(),

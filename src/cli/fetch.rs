@@ -129,6 +129,7 @@ fn keep(
         out: PathBuf::new(),
         overwrite: false,
         use_layers: false,
+        quick: false,
         offline: args.offline,
         locked: args.locked,
         preflight: !args.no_preflight,

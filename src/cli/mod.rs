@@ -34,6 +34,7 @@ mod shell;
 mod test;
 mod test_summary;
 mod triage;
+mod watch;
 
 use crate::plan::matrix::Matrix;
 use crate::report::{self, Problem, pipeline};

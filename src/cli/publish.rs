@@ -52,6 +52,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
     };
     let regions = Regions::parse(&given(&args.replicate, "REPLICATIONS").unwrap_or_default())?;
     let artifact = Artifact::find(&args.build)?;
+    artifact.refuse_quick("published")?;
     if args.machine_template && artifact.record.kubernetes_version.is_none() {
         let problem = Problem::new(format!(
             "`{}` is no image for Cluster API",

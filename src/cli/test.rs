@@ -21,6 +21,10 @@ pub struct Args {
     #[arg(long)]
     join: bool,
 
+    /// Boot it under systemd-nspawn, as root, and skip the checks that need its own kernel
+    #[arg(long, conflicts_with = "join")]
+    native: bool,
+
     /// Provision from this node config, with the test's cluster in place of its own
     #[arg(long, value_name = "FILE", requires = "join")]
     node_config: Option<PathBuf>,
@@ -69,7 +73,7 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             hotfix: args.hotfix,
             service: service.transpose()?,
         });
-        let outcome = verify::test(matrix, &artifact, &plan, joining, &args.site)?;
+        let outcome = verify::test(matrix, &artifact, &plan, joining, args.native, &args.site)?;
         if let Some(path) = &args.junit {
             files::write_atomically(path, outcome.to_junit())?;
         }

@@ -186,6 +186,21 @@ impl Program {
         Ok(output.with_context(|| self.cannot_start())?.status)
     }
 
+    /// Runs it with our own stdout and stderr. A cancel reaches it as SIGTERM, and it has time to clean up.
+    pub fn accompany(self) -> Result<ExitStatus> {
+        let child = self.start()?;
+        let mut is_told = false;
+        loop {
+            if let Some(status) = child.wait_for(Duration::from_millis(50))? {
+                return Ok(status);
+            }
+            anyhow::ensure!(!cancel::repeated(), cancel::Cancelled);
+            if cancel::requested() && !std::mem::replace(&mut is_told, true) {
+                child.signal(rustix::process::Signal::TERM);
+            }
+        }
+    }
+
     /// On Linux the program gets SIGTERM when the calling thread ends.
     fn start(self) -> Result<Child> {
         if self.cancellable {

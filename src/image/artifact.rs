@@ -115,7 +115,19 @@ impl Artifact {
             .record
             .outputs
             .get(&disk_name(&self.record.target, self.format()))?;
-        Some(&output.sha256)
+        Some(&*output.sha256).filter(|_| !self.record.quick)
+    }
+
+    /// `purpose` completes "cannot be ...".
+    pub fn refuse_quick(&self, purpose: &str) -> Result<(), Problem> {
+        if !self.record.quick {
+            return Ok(());
+        }
+        let message = format!(
+            "`{}` is a quick build, and cannot be {purpose}",
+            self.folder.display()
+        );
+        Err(Problem::new(message).help("build it again without `--quick`"))
     }
 
     /// Reads the whole disk, and gives its SHA-256 if that is the recorded one. For a root, it reads
@@ -138,8 +150,8 @@ impl Artifact {
     pub fn is_intact(&self) -> bool {
         let ended_at = self.record.ended_at();
         // Records of earlier releases have neither.
-        if self.record.step_digests.is_some() && !self.folder.join(provenance::FILE_NAME).is_file()
-        {
+        let has_provenance = self.record.step_digests.is_some() && !self.record.quick;
+        if has_provenance && !self.folder.join(provenance::FILE_NAME).is_file() {
             return false;
         }
         self.record.outputs.iter().all(|(name, output)| {

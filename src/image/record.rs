@@ -31,6 +31,9 @@ pub struct Record {
     pub image: Target,
     pub sku: String,
     pub definition: String,
+    /// It was built with `--quick`, so its disk's `sha256` is empty, and it is not for a release.
+    #[serde(default)]
+    pub quick: bool,
     /// Null unless the image holds one release.
     #[serde(default)]
     pub kubernetes_version: Option<String>,

@@ -33,6 +33,8 @@ pub struct Check {
     pub name: String,
     pub script: Content,
     pub env: BTreeMap<String, String>,
+    pub needs_kernel: bool,
+    pub side_by_side: bool,
 }
 
 /// For `vhd test`: those that run on a node, or else the others.
@@ -137,6 +139,8 @@ fn read(scope: &Scope<'_>, entry: &Entry<'_, CheckEntry>) -> Result<Check> {
     Ok(Check {
         name,
         script,
+        needs_kernel: entry.needs_kernel,
+        side_by_side: entry.side_by_side,
         env: env
             .map(|(name, value)| (name.0.clone(), value.0.clone()))
             .collect(),

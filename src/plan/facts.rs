@@ -9,6 +9,8 @@ use serde_json::json;
 
 /// For checks: the name of the bake, or nothing.
 pub const PIS: &str = "VHD_PIS";
+/// For checks in a container: the reason to give for what they skip.
+pub const NATIVE: &str = "VHD_NATIVE";
 
 pub fn of(target: &Target, sku: &str, builder: &str, platform: Platform) -> [(String, String); 9] {
     [

@@ -21,6 +21,7 @@ use crate::workspace::content::Content;
 use crate::workspace::node::ProvisionerEntry;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 /// On the guest's loopback, tunnelled to the host's.
 const GUEST_PORT: u16 = 6443;
@@ -34,6 +35,8 @@ pub struct Join {
     node: String,
     is_baked: bool,
     is_from_service: bool,
+    /// Of the workspace's mirrors on the host's loopback, which a build's guest reaches too.
+    mirror_ports: BTreeSet<u16>,
 }
 
 pub fn lacks() -> Vec<Lack> {
@@ -102,6 +105,7 @@ impl Join {
                 Some(service) => service.ask(&plan.network, &cluster)?,
                 None => Provisioning::new(plan, &config, &cluster.token, secret.as_ref(), hotfix)?,
             },
+            mirror_ports: plan.network.forwarded_ports(),
             is_from_service: joining.service.is_some(),
             cluster_script: plan.provisioner.cluster_script.clone(),
             node: config
@@ -114,9 +118,12 @@ impl Join {
         })
     }
 
-    /// Makes the cluster ready for a node, and reachable from `guest` while the result is held.
-    pub fn open_cluster(&mut self, guest: &Guest) -> Result<Child> {
-        self.cluster.admit_nodes()?;
+    pub fn admit_nodes(&mut self) -> Result<()> {
+        self.cluster.admit_nodes()
+    }
+
+    /// Makes the cluster ready for this provisioner, and reachable from `guest` while the result is held.
+    pub fn open_cluster(&self, guest: &Guest) -> Result<Child> {
         let tunnel = self.tunnel(guest)?;
         if let Some(script) = self.cluster_script.as_ref().and_then(Content::text) {
             let server = server_for_guests();
@@ -145,7 +152,15 @@ impl Join {
             service::lead_https_to(GUEST_PORT, guest)?;
         }
         let folder = Staging::in_memory()?;
-        let tunnel = guest.ssh("reach the cluster", &["-N", "-R", &forward], "");
+        let mirrors = self
+            .mirror_ports
+            .iter()
+            .map(|port| format!("-R{port}:127.0.0.1:{port}"));
+        let mirrors = Vec::from_iter(mirrors);
+        let options = ["-N", "-R", &forward]
+            .into_iter()
+            .chain(mirrors.iter().map(String::as_str));
+        let tunnel = guest.ssh("reach the cluster", &Vec::from_iter(options), "");
         tunnel.start_logged(&folder.path().join("ssh.log"))
     }
 

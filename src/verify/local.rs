@@ -3,8 +3,8 @@
 use super::join::{self, Join};
 use super::outcome::Machine;
 use super::script::{Script, parse_line};
-use super::{Joining, Outcome};
-use crate::builder::local::guest::{self, Guest};
+use super::{Check, Joining, Outcome};
+use crate::builder::local::guest::{self, Booting, Guest};
 use crate::builder::local::{inspect, needs};
 use crate::builder::{cache, requirements};
 use crate::host::deadline::Deadline;
@@ -16,6 +16,7 @@ use crate::plan::Plan;
 use crate::report::progress::Progress;
 use anyhow::{Result, ensure};
 use std::path::Path;
+use std::time::Instant;
 
 pub fn test(
     artifact: &Artifact,
@@ -39,22 +40,24 @@ pub fn test(
     let mut join = joining.map(prepare).transpose()?;
 
     let (mut outcome, progress) = (Outcome::new(record), Progress::new(&record.target));
-    outcome.attempt("disk", |_| artifact.verify_disk());
-    // Booting undoes generalisation, so only the disk at rest can show it.
-    if inspect::applies_to(plan) {
-        outcome.attempt("generalized", |_| require_generalized(disk, plan));
-    }
     progress.say("booting a copy");
     let at_first = join.as_ref().filter(|it| !it.provisioner.joins_at_boot);
     let custom_data = at_first.map(|join| &*join.provisioning.custom_data);
-    let first_boot =
-        |outcome: &mut _| identify(boot(artifact, custom_data, outcome, &progress)?, outcome);
-    if let Some(guest) = outcome.attempt("boot", first_boot) {
+    let (began, booting) = (
+        Instant::now(),
+        boot(artifact, custom_data, &mut outcome, &progress),
+    );
+    // The host does its part while the guest boots.
+    check_at_rest(artifact, disk, plan, &mut outcome);
+    let admitted = join.as_mut().map_or(Ok(()), Join::admit_nodes);
+    let guest = booting.and_then(|it| identify(it.finish()?, &mut outcome));
+    outcome.add_attempt("boot", began, guest.as_ref().err());
+    if let Ok(guest) = guest {
         progress.say("running the checks");
         outcome.attempt("checks", |outcome| run_checks(&guest, script, outcome));
         if let Some(join) = &mut join
             && let Some((node, _tunnel)) = outcome.attempt("cluster", |outcome| {
-                start_node(join, guest, artifact, outcome, &progress)
+                admitted.and_then(|()| start_node(join, guest, artifact, outcome, &progress))
             })
             && join.run(&node, &mut outcome, &progress).is_some()
             && let Some(script) = on_node
@@ -66,7 +69,18 @@ pub fn test(
     Ok(outcome)
 }
 
-pub(super) fn require_generalized(path: &Path, plan: &Plan) -> Result<()> {
+/// Booting undoes generalisation, so only the disk at rest can show it.
+pub(super) fn check_at_rest(artifact: &Artifact, disk: &Path, plan: &Plan, outcome: &mut Outcome) {
+    match artifact.record.quick {
+        true => outcome.add([Check::skipped("disk", "a quick build records no digest")]),
+        false => drop(outcome.attempt("disk", |_| artifact.verify_disk())),
+    }
+    if inspect::applies_to(plan) {
+        outcome.attempt("generalized", |_| require_generalized(disk, plan));
+    }
+}
+
+fn require_generalized(path: &Path, plan: &Plan) -> Result<()> {
     let scratch = qcow2::is_one(path).then(guest::scratch).transpose()?;
     let mut readable = path.to_owned();
     if let Some(scratch) = &scratch {
@@ -83,11 +97,11 @@ fn boot(
     custom_data: Option<&str>,
     outcome: &mut Outcome,
     progress: &Progress,
-) -> Result<Guest> {
+) -> Result<Booting> {
     let log = cache::new_console_log(&artifact.record.target)?;
     progress.say(format!("its console is in {}", log.display()));
     outcome.console_logs.push(log.clone());
-    Guest::boot(
+    Guest::start(
         artifact.disk()?,
         &artifact.record.image,
         custom_data,
@@ -110,7 +124,7 @@ fn start_node(
     drop((tunnel, checked));
     progress.say("booting another copy, with the custom data");
     let custom_data = Some(&*join.provisioning.custom_data);
-    let node = boot(artifact, custom_data, outcome, progress)?;
+    let node = boot(artifact, custom_data, outcome, progress)?.finish()?;
     let tunnel = join.tunnel(&node)?;
     Ok((node, tunnel))
 }

@@ -4,8 +4,8 @@ mod candidate;
 mod cluster;
 mod join;
 mod local;
+mod native;
 mod outcome;
-mod root;
 mod script;
 pub mod service;
 mod windows;
@@ -37,11 +37,11 @@ pub fn test(
     artifact: &Artifact,
     plan: &Plan,
     joining: Option<Joining>,
+    is_native: bool,
     site: &SiteArgs,
 ) -> Result<Outcome> {
     let record = &artifact.record;
-    let script = script::Script::new(matrix, record, plan)?;
-    if record.platform == Platform::Container {
+    if is_native || record.platform == Platform::Container {
         if joining.is_some() {
             let problem = Problem::new(
                 "a root cannot `--join`, since its kubelet would run on this machine's kernel",
@@ -50,8 +50,9 @@ pub fn test(
                 .help("use `vhd machine start` on a host that is meant for it")
                 .into());
         }
-        return root::test(artifact, plan, &script);
+        return native::test(matrix, artifact, plan);
     }
+    let script = script::Script::new(matrix, record, plan)?;
     let Some(candidate) = &record.candidate else {
         let on_node = script::Script::for_node(matrix, record, plan)?;
         return local::test(artifact, plan, &script, joining, on_node.as_ref());

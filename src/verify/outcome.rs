@@ -11,9 +11,11 @@ use std::time::Instant;
 pub struct Check {
     pub name: String,
     pub passed: bool,
-    /// Why it failed.
+    /// Why it failed, or was skipped.
     pub message: Option<String>,
     pub seconds: f64,
+    #[serde(skip)]
+    is_skipped: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub struct Outcome {
     pub pis: Option<String>,
     pub passed: bool,
     pub checks: Vec<Check>,
+    /// They are not among `checks`, and have not passed.
+    pub skipped: Vec<Check>,
     pub phases: Vec<Phase>,
     pub machine: Option<Machine>,
     /// The node's `provision.json`.
@@ -52,6 +56,14 @@ impl Check {
             passed: message.is_none(),
             message,
             seconds,
+            is_skipped: false,
+        }
+    }
+
+    pub fn skipped(name: &str, why: &str) -> Self {
+        Self {
+            is_skipped: true,
+            ..Self::new(name, Some(why.to_owned()), 0.0)
         }
     }
 }
@@ -64,6 +76,7 @@ impl Outcome {
             pis: record.pis.as_ref().map(|pis| pis.name.clone()),
             passed: false,
             checks: Vec::new(),
+            skipped: Vec::new(),
             phases: Vec::new(),
             machine: None,
             provision: None,
@@ -77,6 +90,9 @@ impl Outcome {
         match &check.message {
             None if name.contains('/') => {}
             None => report::note(format!("{target}: ok {name}")),
+            Some(why) if check.is_skipped => {
+                report::note(format!("{target}: skipped {name}: {why}"))
+            }
             Some(why) => report::note(format!(
                 "{target}: FAILED {name}: {}",
                 why.lines().next().unwrap_or_default()
@@ -91,7 +107,9 @@ impl Outcome {
     }
 
     pub fn add_shown(&mut self, checks: Vec<Check>) {
-        self.checks.extend(checks);
+        let (skipped, run): (Vec<_>, Vec<_>) = checks.into_iter().partition(|it| it.is_skipped);
+        self.skipped.extend(skipped);
+        self.checks.extend(run);
         self.passed = !self.checks.is_empty() && self.checks.iter().all(|check| check.passed);
     }
 
@@ -126,11 +144,13 @@ impl Outcome {
     }
 
     pub fn to_text(&self) -> String {
-        let verdict = |check: &Check| if check.passed { "ok" } else { "FAILED" }.to_owned();
-        let checks = self
-            .checks
-            .iter()
-            .map(|check| vec![check.name.clone(), verdict(check)]);
+        let verdict = |check: &Check| match (check.passed, check.is_skipped) {
+            (true, _) => "ok",
+            (_, true) => "skipped",
+            _ => "FAILED",
+        };
+        let checks = self.checks.iter().chain(&self.skipped);
+        let checks = checks.map(|check| vec![check.name.clone(), verdict(check).to_owned()]);
         let phases = self
             .phases
             .iter()
@@ -155,11 +175,12 @@ impl Outcome {
         let suite = xml(&std::iter::once(self.target.clone())
             .chain(pis)
             .collect::<String>());
-        let (tests, failures) = (self.checks.len(), self.failures().count());
+        let (failures, skipped) = (self.failures().count(), self.skipped.len());
+        let tests = self.checks.len() + skipped;
         let mut lines = vec![
             r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned(),
             format!(
-                r#"<testsuites><testsuite name="{suite}" tests="{tests}" failures="{failures}" errors="0">"#
+                r#"<testsuites><testsuite name="{suite}" tests="{tests}" failures="{failures}" errors="0" skipped="{skipped}">"#
             ),
             "<properties>".to_owned(),
             format!(
@@ -178,12 +199,14 @@ impl Outcome {
             name,
             message,
             seconds,
+            is_skipped,
             ..
-        } in &self.checks
+        } in self.checks.iter().chain(&self.skipped)
         {
+            let element = if *is_skipped { "skipped" } else { "failure" };
             let failure = message.as_deref().map(|text| {
                 format!(
-                    r#"<failure message="{}">{}</failure>"#,
+                    r#"<{element} message="{}">{}</{element}>"#,
                     xml(text.lines().next().unwrap_or_default()),
                     xml(text)
                 )

@@ -9,7 +9,7 @@ trap 'rm -rf "$FOLDER"' EXIT
 export VHD_BUILD_RECORD=$FOLDER/build.json
 REPORTED=0
 
-# report pass|fail MILLISECONDS NAME [WHY]
+# report pass|fail|skip MILLISECONDS NAME [WHY]
 report() {
     local why=${4:-}
     why=${why//$'\n'/ | }
@@ -17,27 +17,51 @@ report() {
     REPORTED=$((REPORTED + 1))
 }
 
-check() {
-    local name=$1 began=${EPOCHREALTIME/[.,]/} status=0 variables line rest=() interpreter=(bash -e) failed=
-    mapfile -d '' variables <"$FOLDER/checks/$name/env"
-    read -r line <"$FOLDER/checks/$name/script"
+run() {
+    local folder=$FOLDER/checks/$1 began=${EPOCHREALTIME/[.,]/} status=0 variables line interpreter=(bash -e)
+    mapfile -d '' variables <"$folder/env"
+    read -r line <"$folder/script"
     [[ $line != '#!'* ]] || read -ra interpreter <<<"${line#??}"
     # Through its interpreter, because /tmp may be mounted noexec.
-    timeout --verbose 10m env -- "${variables[@]}" "${interpreter[@]}" "$FOLDER/checks/$name/script" \
-        </dev/null >"$FOLDER/output" 2>&1 || status=$?
+    timeout --verbose 10m env -- "${variables[@]}" "${interpreter[@]}" "$folder/script" \
+        </dev/null >"$folder/output" 2>&1 || status=$?
+    echo "$(((${EPOCHREALTIME/[.,]/} - began) / 1000))" >"$folder/milliseconds"
+    return "$status"
+}
+
+# check NAME...: runs them side by side, and reports them in order.
+check() {
+    local name status
+    local -A processes
+    for name in "$@"; do
+        run "$name" &
+        processes[$name]=$!
+    done
+    for name in "$@"; do
+        status=0
+        wait "${processes[$name]}" || status=$?
+        judge "$name" "$status"
+    done
+}
+
+# judge NAME STATUS
+judge() {
+    local name=$1 status=$2 line rest=() failed='' milliseconds=0
     while IFS= read -r line || [[ -n $line ]]; do
         if [[ $line =~ ^ok\ ([[:alnum:]._-]+)$ ]]; then
             report pass 0 "$name/${BASH_REMATCH[1]}"
         elif [[ $line =~ ^not\ ok\ ([[:alnum:]._-]+)(:\ (.*))?$ ]]; then
             failed+=" ${BASH_REMATCH[1]}"
             report fail 0 "$name/${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"
+        elif [[ $line =~ ^skip\ ([[:alnum:]._-]+):\ (.*)$ ]]; then
+            report skip 0 "$name/${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}"
         elif [[ $line == 'not ok'* ]]; then
             failed+=${line#not ok}
         else
             rest+=("$line")
         fi
-    done <"$FOLDER/output"
-    local milliseconds=$(((${EPOCHREALTIME/[.,]/} - began) / 1000))
+    done <"$FOLDER/checks/$name/output"
+    read -r milliseconds <"$FOLDER/checks/$name/milliseconds"
     if [[ -n $failed ]]; then
         report fail "$milliseconds" "$name" "failed:$failed"
     elif ((status != 0)); then

@@ -16,6 +16,8 @@ use std::collections::BTreeMap;
 
 type Variables = BTreeMap<String, String>;
 
+const NO_KERNEL: &str = "it needs the image's own kernel";
+
 pub struct Script {
     pub text: String,
     names: Vec<String>,
@@ -32,6 +34,23 @@ impl Script {
         Self::of(record, &checks, "finished")
     }
 
+    /// For a container. Also gives the checks that it leaves out.
+    pub fn native(matrix: &Matrix<'_>, record: &Record, plan: &Plan) -> Result<(Self, Vec<Check>)> {
+        let all = against_record(record)
+            .into_iter()
+            .chain(of_workspace(matrix, plan, false)?);
+        let (left_out, mut checks): (Vec<_>, Vec<_>) = all.partition(|check| check.needs_kernel);
+        for check in &mut checks {
+            check
+                .env
+                .insert(facts::NATIVE.to_owned(), NO_KERNEL.to_owned());
+        }
+        let skipped = left_out
+            .iter()
+            .map(|check| Check::skipped(&check.name, NO_KERNEL));
+        Ok((Self::of(record, &checks, "finished")?, skipped.collect()))
+    }
+
     /// The checks with `on_node`, if there are any.
     pub fn for_node(matrix: &Matrix<'_>, record: &Record, plan: &Plan) -> Result<Option<Self>> {
         let checks = of_workspace(matrix, plan, true)?;
@@ -43,10 +62,14 @@ impl Script {
         let names: Vec<String> = checks.iter().map(|check| check.name.clone()).collect();
         let nonce = random_hex(16)?;
         if record.image.family == Family::Windows {
-            let checks = checks.iter().map(|Planned { name, script, env }| {
-                let variables = facts(record).into_iter().chain(env.clone());
-                (name.as_str(), script, variables.collect())
-            });
+            let checks = checks.iter().map(
+                |Planned {
+                     name, script, env, ..
+                 }| {
+                    let variables = facts(record).into_iter().chain(env.clone());
+                    (name.as_str(), script, variables.collect())
+                },
+            );
             let text = windows::text(record, checks, &nonce)?;
             return Ok(Self {
                 text,
@@ -71,7 +94,10 @@ impl Script {
             ("sums".to_owned(), Content::new(sums)),
             ("modes".to_owned(), Content::new(modes)),
         ];
-        for Planned { name, script, env } in checks {
+        for Planned {
+            name, script, env, ..
+        } in checks
+        {
             let mut variables = facts(record);
             variables.extend(env.clone());
             files.push((format!("checks/{name}/script"), script.clone()));
@@ -84,7 +110,12 @@ impl Script {
         )
         .to_tar_gz()?;
 
-        let calls: String = names.iter().map(|name| format!("check {name}\n")).collect();
+        let call = |together: &[Planned]| {
+            let names = Vec::from_iter(together.iter().map(|check| &*check.name));
+            format!("check {}\n", names.join(" "))
+        };
+        let groups = checks.chunk_by(|one, next| one.side_by_side && next.side_by_side);
+        let calls: String = groups.map(call).collect();
         let (runner, archive) = (include_str!("runner.sh"), BASE64_STANDARD.encode(archive));
         let text = format!(
             "{runner}\nbase64 -d <<<{archive} | tar --extract --gzip --touch --directory \"$FOLDER\" || exit\n\
@@ -121,6 +152,9 @@ pub fn parse_line(line: &str) -> Option<Check> {
         words.next()?.parse::<u32>().ok()?,
         words.next()?,
     );
+    if verdict == "skip" {
+        return Some(Check::skipped(name, words.next().unwrap_or_default()));
+    }
     let failure = (verdict != "pass").then(|| words.next().unwrap_or_default().to_owned());
     Some(Check::new(name, failure, f64::from(milliseconds) / 1000.0))
 }
@@ -138,6 +172,8 @@ fn against_record(record: &Record) -> [Planned; 2] {
         name: name.to_owned(),
         script: Content::new(script),
         env,
+        needs_kernel: false,
+        side_by_side: true,
     };
     [
         planned("files", files, Variables::new()),

@@ -97,8 +97,8 @@ pub struct NodeComponents {
 pub struct CheckEntry {
     /// A check with the name of one of builtin's takes its place.
     pub name: At<Name>,
-    /// A script in the workspace, run as root. Each line `ok NAME` or `not ok NAME: WHY` that it
-    /// prints is reported as a check of its own.
+    /// A script in the workspace, run as root. Each line `ok NAME`, `not ok NAME: WHY` or
+    /// `skip NAME: WHY` that it prints is reported as a check of its own.
     pub script: Option<At<RelativePath>>,
     /// Bash, written in place. Any failing command fails the check.
     pub run: Option<At<String>>,
@@ -111,6 +111,12 @@ pub struct CheckEntry {
     /// It runs only with `--join`, on the node, while its pod is running.
     #[serde(default)]
     pub on_node: bool,
+    /// It needs the image's own kernel, so `vhd test --native` skips it.
+    #[serde(default)]
+    pub needs_kernel: bool,
+    /// It disturbs no other check, so on Linux it runs at the same time as its neighbours that have this too.
+    #[serde(default)]
+    pub side_by_side: bool,
     /// Which targets get it; all, if left out.
     pub when: Option<At<When>>,
 }

@@ -4,12 +4,19 @@ set -uo pipefail
 
 MAPPED=$(jq -r '.files[].to' "$VHD_BUILD_RECORD")
 
-# judge NAME PATH: runs the function of that name, unless the image was built without that file.
+# judge NAME PATH [SKIP]: runs the function of that name, unless the image was built without that file.
+# It does only a part of its work if there is a reason to SKIP.
 judge() {
     local findings
     grep -qxF "$2" <<<"$MAPPED" || return 0
     findings=$("${1//-/_}" 2>&1)
-    if [[ -z $findings ]]; then echo "ok $1"; else echo "not ok $1: ${findings//$'\n'/, }"; fi
+    if [[ -n $findings ]]; then
+        echo "not ok $1: ${findings//$'\n'/, }"
+    elif [[ -n ${3:-} ]]; then
+        echo "skip $1: $3"
+    else
+        echo "ok $1"
+    fi
 }
 
 # shellcheck disable=SC2317 # `judge` calls them
@@ -64,5 +71,5 @@ if util.get_cfg_by_path(stages.Init().cfg, ["datasource", "Azure", "apply_networ
 judge open-files /etc/systemd/system/containerd.service.d/40-open-files.conf
 judge foreign-routes /etc/systemd/networkd.conf.d/60-kubernetes.conf
 judge secondary-addresses /etc/cloud/cloud.cfg.d/15-azure-network.cfg
-judge clock /etc/systemd/system/host-clock.service
-judge wire-server /etc/systemd/system/guard-wire-server.service
+judge clock /etc/systemd/system/host-clock.service "${VHD_NATIVE:-}"
+judge wire-server /etc/systemd/system/guard-wire-server.service "${VHD_NATIVE:-}"

@@ -100,6 +100,6 @@ report programs "$(programs 2>&1)"
 report runtime "$(runtime 2>&1)"
 report control-plane-images "$(control_plane_images 2>&1)"
 report services "$(services 2>&1)"
-report kernel "$(kernel 2>&1)"
+if [[ -n ${VHD_NATIVE:-} ]]; then echo "skip kernel: $VHD_NATIVE"; else report kernel "$(kernel 2>&1)"; fi
 [[ ${VHD_PLATFORM:-} == generic ]] || report disk-names "$(disk_names 2>&1)"
 report core-files "$(core_files 2>&1)"

@@ -100,6 +100,10 @@ kernel_argument() {
 status=0
 kinds=$(jq -r '[.declared[]?.kind] - ["platform"] | unique[]' "$LIST") || exit
 for kind in $kinds; do
+    if [[ $kind == kernel_argument && -n ${VHD_NATIVE:-} ]]; then
+        echo "skip kernel-argument: $VHD_NATIVE"
+        continue
+    fi
     findings=$(jq -c --arg kind "$kind" '.declared[] | select(.kind == $kind)' "$LIST" | while read -r DECLARATION; do
         "$kind" "$(detail .name)" 2>&1 </dev/null
     done)

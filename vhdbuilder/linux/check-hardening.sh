@@ -77,6 +77,11 @@ sysctl_differences() {
     done < <(sysctl_settings "$1")
 }
 
+# report_sysctl NAME FILE
+report_sysctl() {
+    if [[ -n ${VHD_NATIVE:-} ]]; then echo "skip $1: $VHD_NATIVE"; else report "$1" "$(sysctl_differences "$2" 2>&1)"; fi
+}
+
 # too_open FORBIDDEN_BITS PATH...: of a link, what it leads to.
 too_open() {
     find -H "${@:2}" -maxdepth 0 ! -type l \( -perm "/$1" -o ! -user root \) -printf '%p is %m %u\n' 2>/dev/null
@@ -119,10 +124,9 @@ usable_passwords() {
 }
 
 report hardening-sshd "$(sshd_differences 2>&1)"
-# A root's host applies these.
-[[ ${VHD_PLATFORM:-} == container ]] || report hardening-sysctl "$(sysctl_differences /etc/sysctl.d/99-zz-hardening.conf 2>&1)"
+report_sysctl hardening-sysctl /etc/sysctl.d/99-zz-hardening.conf
 report hardening-file-modes "$(open_files 2>&1)"
 report hardening-umask "$(loose_umask 2>&1)"
 report hardening-no-passwords "$(usable_passwords 2>&1)"
-[[ ${VHD_PLATFORM:-} == container ]] || report kubernetes-sysctl "$(sysctl_differences /etc/sysctl.d/60-kubernetes.conf 2>&1)"
+report_sysctl kubernetes-sysctl /etc/sysctl.d/60-kubernetes.conf
 exit "$status"

@@ -3,21 +3,25 @@
 use super::DISK;
 use super::login::Login;
 use super::qemu::{self, SEED};
+use crate::host::deadline::Deadline;
 use crate::host::files::Staging;
 use crate::host::process::{Child, Program};
 use crate::host::{cancel, server};
 use crate::image::{qcow2, vhd};
 use crate::workspace::target::Target;
 use anyhow::{Result, bail};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Not the build user, whose absence can then be checked.
 pub const GUEST_USER: &str = "vhd-guest";
 const BOOT_DEADLINE: Duration = Duration::from_secs(20 * 60);
 const MEMORY_MB: &str = "2048";
+const KEEP_ALIVE: [&str; 3] = ["-T", "-oServerAliveInterval=30", "-oServerAliveCountMax=10"];
 
 pub struct Guest {
+    /// A connection that commands share, since under emulation each login takes seconds.
+    shared: Option<Child>,
     machine: Machine,
     port: u16,
     /// Options of ssh, by which a virtual machine reaches the host.
@@ -25,6 +29,9 @@ pub struct Guest {
     login: Login,
     folder: Staging,
 }
+
+/// A guest that is not reachable yet.
+pub struct Booting(Guest);
 
 enum Machine {
     Qemu(Child),
@@ -35,12 +42,12 @@ enum Machine {
 impl Guest {
     /// Under QEMU. cloud-init or Ignition, whichever it has, gets `custom_data` as it would on Azure.
     /// The file `console_log` outlasts the guest.
-    pub fn boot(
+    pub fn start(
         disk: &Path,
         target: &Target,
         custom_data: Option<&str>,
         console_log: Option<&Path>,
-    ) -> Result<Self> {
+    ) -> Result<Booting> {
         let (folder, login) = (scratch()?, Login::new(GUEST_USER)?);
         if let Some(log) = console_log {
             fs_err::os::unix::fs::symlink(log, folder.path().join(qemu::CONSOLE))?;
@@ -66,14 +73,14 @@ impl Guest {
             .within(folder.path())
             .env("TMPDIR", folder.path())
             .start_logged(&folder.path().join("qemu.log"))?;
-        Self {
+        Ok(Booting(Self {
+            shared: None,
             machine: Machine::Qemu(machine),
             port,
             tunnels: Vec::new(),
             login,
             folder,
-        }
-        .when_reachable()
+        }))
     }
 
     /// Under systemd-nspawn, which needs root, runs no cloud-init and takes a second or two.
@@ -85,14 +92,15 @@ impl Guest {
             false => qcow2::copy_raw(disk, &folder.path().join(DISK))?,
         }
         let container = super::nspawn::Container::boot(folder.path(), &login)?;
-        Self {
+        let guest = Self {
+            shared: None,
             machine: Machine::Container(container),
             port: 22,
             tunnels: Vec::new(),
             login,
             folder,
-        }
-        .when_reachable()
+        };
+        Booting(guest).finish()
     }
 
     /// Makes a port of the host's loopback one of the guest's, for the commands that follow.
@@ -136,7 +144,10 @@ impl Guest {
 
     /// The commands travel on stdin, since they may hold a token.
     pub fn as_root(&self, purpose: &str, shell: &str, commands: &str) -> Program {
-        let options = ["-T", "-oServerAliveInterval=30", "-oServerAliveCountMax=10"];
+        let socket = format!("-S{}", self.socket().display());
+        let mut options = Vec::from(KEEP_ALIVE);
+        // A tunnel lasts as long as its connection.
+        options.extend(self.tunnels.is_empty().then_some(&*socket));
         let ssh = self.ssh(purpose, &options, &format!("sudo {shell}"));
         ssh.with(|ssh| ssh.stdin_bytes(format!("{commands}\n")))
     }
@@ -147,16 +158,42 @@ impl Guest {
         qemu::console(self.folder.path()) + &complaints.unwrap_or_default()
     }
 
-    fn when_reachable(self) -> Result<Self> {
-        let deadline = Instant::now() + BOOT_DEADLINE;
-        while !self
-            .ssh("reach the guest", &["-o", "ConnectTimeout=5"], "true")
-            .output()?
-            .status
-            .success()
-        {
+    /// Without it, ssh makes a connection of its own.
+    fn socket(&self) -> PathBuf {
+        self.login.private_key().with_file_name("socket")
+    }
+
+    fn try_to_log_in(&self) -> Result<Option<Child>> {
+        let socket = format!("-S{}", self.socket().display());
+        let options = [
+            &KEEP_ALIVE[..],
+            &["-M", "-N", "-oConnectTimeout=5", &socket],
+        ]
+        .concat();
+        let ssh = self.ssh("reach the guest", &options, "");
+        let ssh = ssh.start_logged(&self.folder.path().join("ssh.log"))?;
+        let deadline = Deadline::after(BOOT_DEADLINE, "the guest to answer a login");
+        while ssh.wait_for(Duration::from_millis(10))?.is_none() {
+            if self.socket().exists() {
+                return Ok(Some(ssh));
+            }
             cancel::check()?;
-            let has_stopped = match &self.machine {
+            deadline.check()?;
+        }
+        Ok(None)
+    }
+}
+
+impl Booting {
+    pub fn finish(self) -> Result<Guest> {
+        let (Self(mut guest), deadline) = (self, Instant::now() + BOOT_DEADLINE);
+        loop {
+            guest.shared = guest.try_to_log_in()?;
+            if guest.shared.is_some() {
+                return Ok(guest);
+            }
+            cancel::check()?;
+            let has_stopped = match &guest.machine {
                 Machine::Qemu(machine) => machine.wait_for(Duration::from_millis(500))?.is_some(),
                 #[cfg(target_os = "linux")]
                 Machine::Container(_) => true,
@@ -164,11 +201,10 @@ impl Guest {
             if has_stopped || Instant::now() > deadline {
                 bail!(
                     "the image did not boot as far as an SSH login:\n{}",
-                    self.console()
+                    guest.console()
                 );
             }
         }
-        Ok(self)
     }
 }
 

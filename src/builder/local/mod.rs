@@ -71,7 +71,7 @@ pub static QEMU: Local = Local {
     plugin: Some("~> 1.0"),
     lacks_to_boot: needs::for_virtual_machine,
     run: qemu::build,
-    boot_copy: |disk, target| Guest::boot(disk, target, None, None),
+    boot_copy: |disk, target| Guest::start(disk, target, None, None)?.finish(),
 };
 
 pub static NSPAWN: Local = Local {
@@ -217,6 +217,10 @@ pub fn fastest(plan_for: impl Fn(&'static Capabilities) -> Result<Plan>) -> Resu
         true => Ok(plan),
         false => plan_for(&QEMU.capabilities),
     }
+}
+
+pub fn boot_container(disk: &Path, target: &Target) -> Result<Guest> {
+    (NSPAWN.boot_copy)(disk, target)
 }
 
 /// A throw-away copy of `disk`, booted as the `wanted` builder would, or else the fastest way.

@@ -25,7 +25,7 @@ pub fn write(work: &Work<'_>, inputs: &Inputs, raw: &Path) -> Result<BTreeMap<St
                 .task("write the VHD", || as_vhd(work, raw, &path)),
             DiskFormat::Qcow2 => work
                 .journal
-                .task("write the qcow2", || as_qcow2(raw, &path)),
+                .task("write the qcow2", || as_qcow2(work, raw, &path)),
             DiskFormat::Oci => {
                 let write = || root::write(work, &inputs.files, raw, &path);
                 return work.journal.task("write the layout", write);
@@ -41,16 +41,20 @@ fn as_vhd(work: &Work<'_>, raw: &Path, path: &Path) -> Result<Output> {
     let time = work.job.plan.source_date_epoch.unwrap_or_default();
     vhd::append_footer(raw, Sha256::digest(identity)[..16].try_into()?, time)?;
     fs_err::rename(raw, path)?;
-    settle(path)
+    settle(work, path)
 }
 
-fn as_qcow2(raw: &Path, path: &Path) -> Result<Output> {
+fn as_qcow2(work: &Work<'_>, raw: &Path, path: &Path) -> Result<Output> {
     space::require(raw, raw.metadata()?.blocks() * 512, "--out")?;
     qcow2::write(raw, path)?;
-    settle(path)
+    settle(work, path)
 }
 
-fn settle(path: &Path) -> Result<Output> {
+fn settle(work: &Work<'_>, path: &Path) -> Result<Output> {
     let file = fs_err::File::open(path)?;
+    if work.options.quick {
+        let (sha256, size) = (String::new(), file.metadata()?.len());
+        return Ok(Output { sha256, size });
+    }
     Ok(overlap(|| Ok(file.sync_all()?), || Output::of(path))?.1)
 }

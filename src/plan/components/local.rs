@@ -12,7 +12,7 @@ use std::path::Path;
 pub struct Given {
     pub name: String,
     version: Option<String>,
-    path: String,
+    pub path: String,
     /// From the command line. An entry of `VHD_LOCAL` is used only where it clearly fits.
     pub is_explicit: bool,
 }
