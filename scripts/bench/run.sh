@@ -1,20 +1,29 @@
 #!/bin/bash
-# Times `vhd` beside plain Packer, and writes out/bench.json. `./dev bench` runs it, with $VHD set.
-# docs/performance.md gives the method.
+# Times `vhd` beside mkosi and plain Packer, and writes out/bench.json. `./dev bench` runs it, with $VHD and
+# $MKOSI_HOME set. docs/performance.md gives the method.
 #
-#   run.sh [ROUNDS [ROUNDS_UNDER_QEMU]]
+#   run.sh [ROUNDS [LONG_ROUNDS]]
+#   run.sh quick
+# shellcheck source-path=SCRIPTDIR
 set -euo pipefail
 export LC_ALL=C
 
 BENCH=$(dirname "$(realpath "$0")")
 WORK=$(mktemp -d)
-readonly BENCH WORK ROUNDS=${1:-5} QEMU_ROUNDS=${2:-3}
+MODE=whole
+[[ ${1:-} != quick ]] || { MODE=quick && set -- 3 1; }
+readonly BENCH WORK MODE ROUNDS=${1:-5} LONG_ROUNDS=${2:-3}
 readonly RESULT=$BENCH/../../out/bench.json
-readonly TARGET=debian-12-gen2
+readonly TARGET=debian-12-gen2 VERSION=202601.01.0
 # What AgentBaker uploads for one image.
 readonly FILES=138 BYTES=4700000
-trap 'rm -rf "$WORK"' EXIT
+trap 'jobs -p | xargs -r kill; rm -rf "$WORK"' EXIT
 cd "$WORK"
+# Its layers are removed for the builds from nothing.
+export VHD_CACHE_DIR=$WORK/cache
+
+source "$BENCH/mkosi.sh"
+source "$BENCH/pool.sh"
 
 record() {
     jq --null-input --compact-output --arg name "$1" --argjson seconds "$2" '{$name, $seconds}' |
@@ -26,8 +35,9 @@ quietly() {
     "$@" >"$WORK/log" 2>&1 || { tail -n 40 "$WORK/log" >&2 && return 1; }
 }
 
-# measure NAME COMMAND...: leaves its time in ELAPSED too.
+# measure NAME COMMAND...: leaves its time in ELAPSED too. It does not pay for what others have left unwritten.
 measure() {
+    sync
     local start=$EPOCHREALTIME
     quietly "${@:2}"
     ELAPSED=$(awk "BEGIN { print $EPOCHREALTIME - $start }")
@@ -56,6 +66,9 @@ make_workspaces() {
         jq --raw-output '.files[].from | select(test("^(parts|vhdbuilder)/")) | "plain/" + .')
     pad plain $((FILES - ${#sources[@]})) $((BYTES - $(cat "${sources[@]}" | wc -c)))
     cp -r plain rebooting
+    cp -r plain pool
+    cp -r plain large
+    printf '[[set]]\nwhen.os = "debian"\ndisk_gb = 30\n' >>large/vhdbuilder/vhd.toml
     printf '[[step]]\nname = "forced-%s"\nreboot = true\n%s\nwhen.family = "linux"\n' \
         1 'after = "os-reboot"' 2 'after = "components"' >>rebooting/vhdbuilder/vhd.toml
 }
@@ -72,27 +85,75 @@ measure_growth() {
     done
 }
 
-measure_default_builder() (
+# edit SCRIPT: one that no earlier build has seen.
+edit() {
+    echo "# $EPOCHREALTIME" >>"$1"
+}
+
+# The first build on each side fills its package cache.
+measure_from_nothing() (
     local round
     cd plain
-    quietly build 202601.01.0
-    jq '{default_builder: .builder, packer: .tools.packer}' "out/$TARGET/202601.01.0/build.json" >"$WORK/setting"
-    for ((round = 1; round <= ROUNDS; round++)); do
-        rm -rf out
-        measure cold build 202601.01.0 --no-cache
-        echo "# edit $round" >>parts/linux/node/provision.sh
-        measure edit build 202601.01.0
-        measure restamp build "202601.01.$round"
-        measure unchanged build "202601.01.$round"
+    quietly build "$VERSION"
+    jq '{default_builder: .builder, packer: .tools.packer}' "out/$TARGET/$VERSION/build.json" >"$WORK/setting"
+    make_mkosi_project "$PWD"
+    quietly mkosi build
+    for ((round = 0; round < LONG_ROUNDS; round++)); do
+        rm -rf out "$VHD_CACHE_DIR/layers" "$WORK"/mkosi/mkosi.{cache,output}/*
+        measure fresh build "$VERSION"
+        measure mkosi_fresh mkosi build
     done
 )
+
+measure_edits() (
+    local round script=parts/linux/node/provision.sh
+    (cd large && quietly build "$VERSION" --quick)
+    for ((round = 1; round <= ROUNDS; round++)); do
+        cd "$WORK/plain"
+        rm -rf out
+        measure cold build "$VERSION" --no-cache
+        edit "$script"
+        measure quick build "$VERSION" --quick
+        edit "$script"
+        measure edit build "$VERSION"
+        measure restamp build "202601.01.$round"
+        measure unchanged build "202601.01.$round"
+        edit "$WORK/mkosi/mkosi.extra/opt/azure/containers/provision.sh"
+        measure mkosi_edit mkosi --force build
+        cd "$WORK/large"
+        edit "$script"
+        measure quick_large build "$VERSION" --quick
+    done
+)
+
+# measure_join NAME IMAGE FLAG...
+measure_join() {
+    local result=$WORK/joined.json
+    measure "test_$1" bash -c '"${@:2}" >"$1"' - "$result" "$VHD" test "$2" --join --format json "${@:3}"
+    ! jq --exit-status '.provision.Output | contains("cannot pull")' "$result" >/dev/null || { cat "$result" >&2 && return 1; }
+    record "provision_$1" "$(jq '.phases[] | select(.name == "provision").seconds' "$result")"
+}
+
+measure_nodes() {
+    local round image=out/$TARGET/$VERSION
+    cd "$WORK/pool"
+    make_pool
+    quietly build "$VERSION" --pis pool.toml
+    for ((round = 0; round < LONG_ROUNDS; round++)); do
+        measure test_native "$VHD" test "$image" --native
+        measure_join default "$image"
+        measure_join plain "$image" --node-config pool.toml
+        measure_join baked "$image/pis/pool" --node-config pool.toml
+    done
+    cd "$WORK"
+}
 
 # `vhd` prepares the base and the package cache, and the stand-in runs plain Packer on them.
 measure_reference() {
     rm -f "$WORK/reference"
     "$VHD" plan "$TARGET" --builder qemu --format json >"$WORK/plan.json"
     REAL_PACKER=$(command -v packer) PATH=$BENCH/lender:$PATH ARRANGEMENT=$1 PLAN=$WORK/plan.json \
-        REPORT=$WORK/reference build 202601.01.0 --builder qemu --no-cache >"$WORK/log" 2>&1 || true
+        REPORT=$WORK/reference build "$VERSION" --builder qemu --no-cache >"$WORK/log" 2>&1 || true
     [[ -s $WORK/reference ]] || { tail -n 40 "$WORK/log" >&2 && return 1; }
     record "$1" "$(jq .seconds "$WORK/reference")"
     record "$1_outside_scripts" "$(jq '.seconds - .in_scripts' "$WORK/reference")"
@@ -101,32 +162,40 @@ measure_reference() {
 measure_qemu() (
     local round
     cd rebooting
-    for ((round = 0; round < QEMU_ROUNDS; round++)); do
+    for ((round = 0; round < LONG_ROUNDS; round++)); do
         measure_reference baseline
-        measure qemu build 202601.01.0 --builder qemu --no-cache
+        measure qemu build "$VERSION" --builder qemu --no-cache
         record qemu_outside_scripts "$(jq --argjson all "$ELAPSED" \
             '$all - ([.steps[] | select(.name | test("^forced-|reboot") | not).seconds] | add)' \
-            "out/$TARGET/202601.01.0/build.json")"
+            "out/$TARGET/$VERSION/build.json")"
         measure_reference tuned
     done
 )
 
 report() {
     mkdir -p "${RESULT%/*}"
-    jq --slurp --slurpfile setting "$WORK/setting" --argjson doctor "$("$VHD" doctor --format json)" '
+    jq --slurp --slurpfile setting "$WORK/setting" --argjson doctor "$("$VHD" doctor --format json)" \
+        --arg mkosi "$(mkosi --version)" '
         def median: sort | (.[length / 2 | floor] + .[(length - 1) / 2 | floor]) / 2;
         (group_by(.name) | map({key: .[0].name, value: map(.seconds)}) | from_entries) as $samples |
         ($samples | map_values(median)) as $s |
+        def ratio($one; $other): if $one and $other then $one / $other * 100 | round / 100 else null end;
         {
             ratios: {
-                qemu_overhead: ($s.baseline_outside_scripts / $s.qemu_outside_scripts),
-                tuned: ($s.qemu / $s.tuned),
-                cold: ($s.baseline / $s.cold),
-                edit: ($s.baseline / $s.edit),
-                restamp: ($s.baseline / $s.restamp),
-                unchanged: ($s.baseline / $s.unchanged),
-                growth: ($s.plan_tenfold / $s.plan_today)
-            } | map_values(. * 100 | round / 100),
+                mkosi_edit: ratio($s.mkosi_edit; $s.quick),
+                mkosi_edit_whole: ratio($s.mkosi_edit; $s.edit),
+                mkosi_fresh: ratio($s.mkosi_fresh; $s.fresh),
+                large_disk: ratio($s.quick_large; $s.quick),
+                pis_gain: ratio($s.provision_plain; $s.provision_baked),
+                qemu_overhead: ratio($s.baseline_outside_scripts; $s.qemu_outside_scripts),
+                tuned: ratio($s.qemu; $s.tuned),
+                cold: ratio($s.baseline; $s.cold),
+                edit: ratio($s.baseline; $s.edit),
+                restamp: ratio($s.baseline; $s.restamp),
+                unchanged: ratio($s.baseline; $s.unchanged),
+                growth: ratio($s.plan_tenfold; $s.plan_today)
+            } | with_entries(select(.value)),
+            mkosi: $mkosi,
             medians: $s,
             $samples,
             qemu_accelerator: $doctor.qemu_accelerator
@@ -134,11 +203,15 @@ report() {
     jq --raw-output '"Medians, in seconds", (.medians | to_entries[] | "  \(.key): \(.value)"),
         "Ratios", (.ratios | to_entries[] | "  \(.key): \(.value)"),
         "Default builder: \(.default_builder). QEMU accelerator: \(.qemu_accelerator).",
-        "The baseline pauses for 120 s."' "$RESULT"
+        (select(.medians.baseline) | "The baseline pauses for 120 s.")' "$RESULT"
 }
 
 make_workspaces
 measure_growth
-measure_default_builder
-measure_qemu
+measure_from_nothing
+measure_edits
+if [[ $MODE == whole ]]; then
+    measure_nodes
+    measure_qemu
+fi
 report

@@ -21,6 +21,8 @@ readonly CYCLONEDX=11.14.0
 readonly CHECK_JSONSCHEMA=0.40.0
 readonly ACTIONLINT=1.7.12
 readonly PYSPNEGO=0.13.0
+# Debian 13's.
+readonly MKOSI=25.3
 
 # shellcheck source=scripts/dev/releases.sh
 source "$ROOT/scripts/dev/releases.sh"
@@ -120,6 +122,22 @@ set_up_for_builds() {
     done
     # The caller's own entries come last, and win.
     export VHD_LOCAL=$locals${VHD_LOCAL:-}
+}
+
+# mkosi needs a newer systemd than a host may have, so it comes with what it calls a tools tree.
+mkosi_with_tools() {
+    mkdir "$1"
+    mmdebstrap --quiet --variant=apt --include="mkosi=$MKOSI-*,ca-certificates" \
+        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$1/tree"
+    mkdir "$1/python"
+    ln -s ../tree/usr/lib/python3/dist-packages/mkosi "$1/python/"
+}
+
+set_up_for_benchmarks() {
+    set_up_for_builds
+    install_packages python3 docker-registry
+    once "mkosi-$MKOSI" mkosi_with_tools
+    export MKOSI_HOME=$TOOLS/mkosi-$MKOSI
 }
 
 # Without systemd, nothing tells the kernel of the emulator.

@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     overwrite: bool,
 
-    /// Leave out the disk's digest and the provenance; the image can be tested and replaced, but not published
+    /// Leave out the disk's digest, its size and the provenance; the image can be tested and replaced, but not published
     #[arg(long, conflicts_with = "from")]
     quick: bool,
 

@@ -13,6 +13,8 @@ const EXTENDED_BOOT: &str = "BC13C2FF-59E6-4262-A352-B275FD6F7172";
 /// In a GPT and in an MBR.
 const EFI_SYSTEM: [&str; 2] = ["C12A7328-F81F-11D2-BA4B-00A0C93EC93B", "ef"];
 const SUPERBLOCK: u64 = 1024;
+const BLOCK_COUNT: usize = 0x04;
+const LOG_BLOCK_SIZE: usize = 0x18;
 
 #[derive(Deserialize)]
 pub struct Table {
@@ -113,6 +115,15 @@ impl Partition {
         Ok((block[0x38..0x3a] == [0x53, 0xef]).then_some(block))
     }
 
+    /// Whether it is ext4, and fills the partition already.
+    pub fn is_filled(&self, disk: &Path) -> Result<bool> {
+        let Some(block) = self.superblock(disk)? else {
+            return Ok(false);
+        };
+        let blocks = u32::from_le_bytes(block[BLOCK_COUNT..][..4].try_into()?);
+        Ok(u64::from(blocks) == self.length() / (1024 << block[LOG_BLOCK_SIZE].min(6)))
+    }
+
     pub fn number(&self) -> &str {
         let name = self.node.trim_end_matches(|c: char| c.is_ascii_digit());
         &self.node[name.len()..]
@@ -159,7 +170,6 @@ pub fn health(disk: &Path) -> Result<Health> {
 
 /// The file of an ext4 root that holds the byte at `offset` of the disk, if `debugfs` finds one.
 pub fn file_at(disk: &Path, offset: u64) -> Option<String> {
-    const LOG_BLOCK_SIZE: usize = 0x18;
     let table = Table::read(disk).ok()?;
     let root = table.root().ok().filter(|root| offset < root.end())?;
     let block_size = 1024 << root.superblock(disk).ok()??[LOG_BLOCK_SIZE].min(6);

@@ -84,8 +84,11 @@ impl Bundle {
                 0o755,
                 Content::new(packer_file("guest/linux/record.sh")?),
             );
-            let size = Content::new(packer_file("guest/linux/size.sh")?);
-            bundle.stage("size/size.sh", 0o644, size);
+            let size = match recipe.measures_size {
+                true => packer_file("guest/linux/size.sh")?,
+                false => "",
+            };
+            bundle.stage("size/size.sh", 0o644, Content::new(size));
             let lasting = recipe.files.iter().filter(|file| !file.transient);
             let lasting = String::from_iter(lasting.map(|file| format!("{}\0", file.to)));
             bundle.stage("lasting", 0o644, Content::new(lasting));

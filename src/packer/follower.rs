@@ -49,8 +49,8 @@ pub struct Follower<'a> {
     places: Places,
     is_cleaning_up: bool,
     cause: Option<String>,
-    /// What the guest has said so far of the finished image's size.
-    size: String,
+    /// What the guest has said so far of the finished image's size, if it is to measure that.
+    size: Option<String>,
     pub is_sealed: bool,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Follower<'a> {
             places: Places::default(),
             is_cleaning_up: false,
             cause: None,
-            size: String::new(),
+            size: recipe.measures_size.then(String::new),
             is_sealed: false,
         }
     }
@@ -107,14 +107,16 @@ impl<'a> Follower<'a> {
         } else if let (Some(piece), Some("seal")) =
             (line.strip_prefix("vhd-size "), self.operation())
         {
-            self.size += piece.trim();
+            self.size.iter_mut().for_each(|size| *size += piece.trim());
         } else if line == "vhd-sealed" && self.operation() == Some("seal") {
-            *self.journal.size() = Size::decode(&self.size)
-                .inspect_err(|why| {
-                    let lost = "the image's size is not recorded";
-                    self.journal.warn(&format!("{lost}: {why:#}"));
-                })
-                .ok();
+            let warn = |why: &_| {
+                self.journal
+                    .warn(&format!("the image's size is not recorded: {why:#}"))
+            };
+            *self.journal.size() = self
+                .size
+                .as_ref()
+                .and_then(|it| Size::decode(it).inspect_err(warn).ok());
             self.deadline = Deadline::new("Packer to finish");
             self.is_sealed = true;
         } else if PACKER_CHATTER.iter().any(|start| line.starts_with(start)) {

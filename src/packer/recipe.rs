@@ -23,6 +23,7 @@ pub struct Recipe<'a> {
     pub version: &'a ImageVersion,
     /// Indices into the plan's stages.
     pub stages: Range<usize>,
+    pub measures_size: bool,
 }
 
 /// Operations that one connection runs. Each provisioner costs a process and several round
@@ -45,6 +46,7 @@ impl<'a> Recipe<'a> {
             files,
             version,
             stages: 0..plan.stages.len(),
+            measures_size: true,
         }
     }
 

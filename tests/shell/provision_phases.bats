@@ -105,3 +105,21 @@ load ../fixtures/node/machine
     configure '.format = 4'
     run -241 provision
 }
+
+@test "a pool's images are pulled through its mirrors, and only a bake fails without one" {
+    stand_in sleep true
+    stand_in ctr 'echo "$*" >>"$DISK/pulled"; [[ $* != *r.test/gone:1 ]]'
+    configure '.format = 3 | .base.images = ["r.test/gone:1", "r.test/agent:1"]'
+    provision
+    grep -F "cannot pull r.test/gone:1" "$LOG"
+    grep -F -- "--hosts-dir $DISK/etc/containerd/certs.d r.test/agent:1" "$DISK/pulled"
+    run -249 provision --bake
+    [ "$(field Error)" = "cannot pull r.test/gone:1" ]
+}
+
+@test "what a hook adds to the config reaches kubelet" {
+    stand_in sleep true
+    hook node 'changed=$(jq ".node.labels.zone = \"2\"" "$NODE_CONFIG") && echo "$changed" >"$NODE_CONFIG"'
+    provision
+    grep -F -- --node-labels=pool=a,zone=2 "$DISK/etc/default/kubelet"
+}

@@ -38,8 +38,13 @@ source "$VHD_STAGING/lib/verify/provisioning.sh" || exit 2
 
 names=("$@") failures=()
 (($# > 0)) || mapfile -t names < <(compgen -A function check_ | sed 's/^check_//; y/_/-/')
+# Side by side, since the disk cannot change.
 for name in "${names[@]}"; do
-    findings=$("check_${name//-/_}" 2>&1 </dev/null)
+    "check_${name//-/_}" &>"/run/findings-$name" </dev/null &
+done
+wait
+for name in "${names[@]}"; do
+    findings=$(<"/run/findings-$name")
     if [[ -z $findings ]]; then
         echo "ok $name"
     else

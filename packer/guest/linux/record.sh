@@ -13,6 +13,7 @@ readonly PLACED=$VHD_STAGING/components/placed.tsv
 # The same, left on the image for `vhd test`, and for the records of an image that is made from it.
 readonly INHERITED=$STAMPS/components.tsv
 readonly INVENTORY=$VHD_STAGING/out/inventory.tsv
+readonly PARALLEL_READERS=4
 
 fail() {
     echo "$*" >&2
@@ -103,21 +104,31 @@ files_of() {
     fi
 }
 
+# go_modules_of NAME VERSION FILE: `=>` replaces the module above it. A folder in its place has no version.
+go_modules_of() {
+    go_build_information "$3" | PROGRAM=$'go\t'$1$'\t'$2$'\t'$3 awk -F '\t' -v OFS='\t' '
+        $1 == "mod" || $1 == "dep" { role[++count] = $1; module[count] = $2; version[count] = $3 }
+        $1 == "=>" { version[count] = $3; if ($3 ~ /^v/) module[count] = $2 }
+        END { for (at = 1; at <= count; at++) print ENVIRON["PROGRAM"], role[at], module[at], version[at] }'
+}
+
 # Folders come last, since one may also hold the programs of other components.
 list_go_modules() {
-    local kind name version subject file
+    local kind name version subject file readers=() reader lists=$VHD_STAGING/go-modules
     local -A seen=()
+    mkdir -p "$lists"
     while IFS=$'\t' read -r kind name version subject _; do
         while IFS= read -r file; do
             [[ -f $file && -x $file && ! -L $file && $file != *$'\t'* && -z ${seen[$file]:-} ]] || continue
             seen[$file]=1
-            # `=>` replaces the module above it. A folder in its place has no version.
-            go_build_information "$file" | PROGRAM=$(row go "$name" "$version" "$file") awk -F '\t' -v OFS='\t' '
-                $1 == "mod" || $1 == "dep" { role[++count] = $1; module[count] = $2; version[count] = $3 }
-                $1 == "=>" { version[count] = $3; if ($3 ~ /^v/) module[count] = $2 }
-                END { for (at = 1; at <= count; at++) print ENVIRON["PROGRAM"], role[at], module[at], version[at] }'
+            go_modules_of "$name" "$version" "$file" >"$lists/${#seen[@]}" &
+            readers+=($!)
+            ((${#readers[@]} < PARALLEL_READERS)) || { wait "${readers[0]}" && readers=("${readers[@]:1}"); } || return
         done < <(files_of "$kind" "$subject")
     done < <(for kind in file package folder; do awk -F '\t' -v kind="$kind" '$1 == kind' "$PLACED"; done)
+    for reader in "${readers[@]}"; do wait "$reader"; done
+    ((${#seen[@]} == 0)) || sort "$lists"/*
+    rm -r "$lists"
 }
 
 containerd_client() {
@@ -215,17 +226,19 @@ has_own_bom() {
 }
 
 main() {
+    local lister
     mkdir -p "$STAMPS" "${PLACED%/*}"
     [[ -e $LIST || ! -e $INHERITED ]] || cp "$INHERITED" "$PLACED"
     touch "$PLACED"
     echo "IMAGE_VERSION=$IMAGE_VERSION" >"$STAMPS/image-version"
+    list_go_modules >"$INVENTORY.go" &
+    lister=$!
     {
         list_system
         list_files
         list_images
     } | sort >"$INVENTORY"
     require_components
-    list_go_modules | sort >>"$INVENTORY"
     [[ ! -e $VHD_STAGING/lib/disk-space.sh ]] || bash "$VHD_STAGING/lib/disk-space.sh"
     if has_own_bom; then
         [[ -s $NOTES ]] || write_notes >"$NOTES"
@@ -234,6 +247,8 @@ main() {
         write_notes >"$NOTES"
         cut -f1-5 "$PLACED" | sort >"$INHERITED"
     fi
+    wait "$lister"
+    cat "$INVENTORY.go" >>"$INVENTORY"
     install -m 0644 "$STAMPS/image-version" "$BOM" "$VHD_STAGING/out/"
     install -m 0644 "$NOTES" "$VHD_STAGING/out/release-notes.txt"
 }

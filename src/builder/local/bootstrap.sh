@@ -7,14 +7,17 @@ set -euo pipefail
 shopt -s inherit_errexit
 
 readonly ESP_MIB=100
+# For two copies of the tree, in each of a few builds.
+readonly AMPLE_MEMORY_GIB=8
 # Never the host's, so that one base serves every commit. FAT and zip know no time before 1980.
 export SOURCE_DATE_EPOCH=315619200
 declare -rA LOADERS=(
     [bios]=grub-pc-bin [x64]='grub-efi-amd64-signed,shim-signed' [aa64]='grub-efi-arm64-signed,shim-signed'
 )
 
-# make_tree SUITE PACKAGES ARCH
-# The hooks undo what mmdebstrap copies from the host, and the keys that packages make.
+# make_tree SUITE PACKAGES ARCH: prints it as an archive.
+# The hooks undo what mmdebstrap copies from the host, and the keys that packages make. Packages would
+# make the initramfs more than once, so that is left to `grub`.
 make_tree() {
     local sources=() past=()
     [[ ! -s sources.list ]] || sources=(-)
@@ -29,7 +32,7 @@ make_tree() {
         --aptopt='Acquire::Check-Valid-Until "false"' --customize-hook='rm "$1/etc/apt/apt.conf.d/99mmdebstrap"'
     )
     # shellcheck disable=SC2016 # mmdebstrap gives each hook the tree as $1
-    mmdebstrap --variant=apt --architectures="$3" --include="$2,grub2-common,${LOADERS[$FIRMWARE]}" \
+    INITRD=No mmdebstrap --format=tar --variant=apt --architectures="$3" --include="$2,grub2-common,${LOADERS[$FIRMWARE]}" \
         --dpkgopt=force-unsafe-io --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
         --customize-hook='echo localhost >"$1/etc/hostname"; rm -f "$1/etc/resolv.conf" "$1"/etc/.resolv.conf.*' \
         --customize-hook='printf "127.0.0.1 localhost\n::1 localhost\n" >"$1/etc/hosts"' \
@@ -38,7 +41,7 @@ make_tree() {
         --customize-hook='chroot "$1" bash /setup && rm "$1/setup"' \
         --customize-hook='upload grub /grub' \
         --customize-hook='chroot "$1" bash /grub "$ROOT_UUID" "$FIRMWARE" && rm "$1/grub"' \
-        "${past[@]}" "$1" tree.tar "${sources[@]}" <sources.list
+        "${past[@]}" "$1" - "${sources[@]}" <sources.list
 }
 
 # lay_out_for_uefi GIB: prints where the root begins and its size, in MiB.
@@ -78,15 +81,24 @@ uuid_of() {
 # The hash seed decides the order in which a folder lists its files, and some programs keep that order.
 assemble() {
     local root
-    mkdir tree
-    tar --extract --file tree.tar --directory tree --numeric-owner --same-permissions --xattrs --xattrs-include='*' --exclude='./dev/*'
-    rm tree.tar
+    tar --extract --file - --directory tree --numeric-owner --same-permissions --xattrs --xattrs-include='*' --exclude='./dev/*'
     : >tree/etc/machine-id
     truncate --size "$1G" disk
     if [[ $FIRMWARE == bios ]]; then root=$(lay_out_for_bios "$1"); else root=$(lay_out_for_uefi "$1"); fi
     mkfs.ext4 -q -F -L root -U "$ROOT_UUID" -d tree \
         -E "offset=$((${root% *} << 20)),nodiscard,hash_seed=$(uuid_of "$ROOT_UUID")" disk "${root#* }M"
-    rm -rf tree
+    mountpoint -q tree || rm -rf tree
+}
+
+# dpkg makes, renames and syncs many small files, which is far quicker in memory. As root this script has mounts of its own.
+work_in_memory() {
+    local kib limit=max
+    kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
+    [[ ! -e /sys/fs/cgroup/memory.max ]] || limit=$(</sys/fs/cgroup/memory.max)
+    [[ $limit == max ]] || ((kib < limit >> 10)) || kib=$((limit >> 10))
+    ((kib >> 20 >= AMPLE_MEMORY_GIB)) || return 0
+    mount -t tmpfs -o mode=0711 vhd "$TMPDIR"
+    mount -t tmpfs vhd tree
 }
 
 umask 022
@@ -102,8 +114,8 @@ esac
 # It is written in fstab and in GRUB's files.
 ROOT_UUID=$(uuid_of vhd "${@:3}")
 export FIRMWARE ROOT_UUID
-make_tree "$3" "$4" "$5"
+mkdir tree
 as_root=()
-((EUID == 0)) || as_root=(fakeroot)
-"${as_root[@]}" bash "$0" --assemble "$2"
+if ((EUID == 0)); then work_in_memory; else as_root=(fakeroot); fi
+make_tree "$3" "$4" "$5" | "${as_root[@]}" bash "$0" --assemble "$2"
 mv disk "$1"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Gives a bootstrapped Debian the usual GRUB set-up. Runs once, inside the new system.
+# Gives a bootstrapped Debian its initramfs and the usual GRUB set-up. Runs once, inside the new system.
 #
 #   bootstrap_grub.sh ROOT_UUID bios|x64|aa64
 set -euo pipefail
@@ -49,6 +49,18 @@ make_core_image() {
     grub-mkimage --format i386-pc --prefix '(,msdos1)/boot/grub' --output /boot/grub/i386-pc/core.img biosdisk part_msdos ext2
 }
 
+# GRUB has no settings yet, so its own hook does nothing.
+make_initramfs() {
+    local kernel
+    unset INITRD
+    for kernel in /boot/vmlinuz-*; do
+        [[ -e $kernel ]] || continue
+        linux-update-symlinks install "${kernel#*-}" "$kernel"
+        run-parts --exit-on-error --arg "${kernel#*-}" --arg "$kernel" /etc/kernel/postinst.d
+    done
+}
+
+make_initramfs
 write_settings "$@"
 work_in_containers
 [[ $2 != bios ]] || make_core_image

@@ -62,6 +62,10 @@ impl Container {
             .env("PATH", crate::host::process::search_path())
             .env("DISK", DISK)
             .env("ROOT_EXTENT", extent(table.root()?))
+            .env(
+                "IS_GROWN",
+                table.root()?.is_filled(&folder.join(DISK))?.to_string(),
+            )
             .env("BOOT_EXTENT", table.boot().map(extent).unwrap_or_default())
             .env("LOGIN_USER", login.user);
         let namespace = Namespace::new()?;

@@ -58,7 +58,7 @@ trap remove_cgroups EXIT
 mkdir -p root /run/systemd/nspawn
 # A systemd-nspawn that is killed leaves its folders here.
 mount -t tmpfs -o mode=0755 nspawn /run/systemd/nspawn
-grow_root
+[[ ${IS_GROWN:?} == true ]] || grow_root
 mount -o "loop,${ROOT_EXTENT:?}" "$DISK" root
 [[ -z ${BOOT_EXTENT:-} ]] || mount -o "loop,$BOOT_EXTENT" "$DISK" root/boot
 

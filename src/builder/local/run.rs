@@ -277,6 +277,7 @@ impl Run<'_> {
             plan: self.plan,
             files: self.files,
             version: &self.work.job.version,
+            measures_size: !self.work.options.quick,
             stages,
         }
     }

@@ -152,7 +152,7 @@ impl Store {
         let disk = staged.join(super::DISK);
         let (mut layer, of_disk) = fill(&disk)?;
         layer.checksum = layer.checksum_with(of_disk)?;
-        File::open(&disk)?.sync_all()?;
+        // The disk is not synced: if a power cut damages it, its checksum shows that.
         files::write_atomically(&staged.join(DESCRIPTION), serde_json::to_vec(&layer)?)?;
         let folder = self.0.join(&layer.key);
         let old = folder.join(DESCRIPTION);

@@ -272,3 +272,34 @@ fn a_node_that_needs_fips_encryption_says_so() {
         assert_eq!(said.stderr.contains("enableFips1403Encryption"), is_needed);
     }
 }
+
+#[test]
+fn images_are_named_in_full_in_a_format_that_an_older_image_refuses() {
+    let config = "format = 1\ncluster = { server = 'https://api.test', ca = 'ca.pem' }\n\
+                  [base]\nkubernetes_version = '1.34'\nnetwork_plugin = 'none'\nimages = ['busybox:1']\n";
+    let project = Project::empty()
+        .env("BOOTSTRAP_TOKEN", "abcdef.0123456789abcdef")
+        .file(
+            "ca.pem",
+            "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+        )
+        .file("pool.toml", config)
+        .file("untagged.toml", config.replace(":1", ""));
+    project
+        .vhd("node debian-12-gen2 pool.toml --out pool")
+        .succeeds();
+    let data: serde_json::Value =
+        serde_json::from_str(&project.read("pool/custom-data")[13..]).unwrap();
+    let sent = BASE64_STANDARD.decode(data["write_files"][0]["content"].as_str().unwrap());
+    let sent: serde_json::Value = serde_json::from_slice(&sent.unwrap()).unwrap();
+    assert_eq!(
+        (&sent["format"], &sent["base"]["images"][0]),
+        (&3.into(), &"docker.io/library/busybox:1".into())
+    );
+    project
+        .vhd("node debian-12-gen2 untagged.toml --out pool")
+        .exits(2, &["untagged.toml:6", "tag or digest"]);
+    project
+        .vhd("node windows-2022-gen2 pool.toml --out pool")
+        .exits(2, &["is for Linux"]);
+}

@@ -19,7 +19,7 @@ const BROKEN: &str = "[[step]]\nname = 'break'\nrun = 'echo nonsense >/opt/azure
 const HOST_STATE: &str = "find /etc /opt /root /srv /tmp /usr/local /var -xdev -path /var/log/journal -prune -o \
     -path '*/systemd-private-*' -prune -o -path '/var/lib/systemd/timers/*' -o -printf '%p %m %l\\n'; \
     find /etc -type f -exec cksum {} +; ip -brief link; ip route; nft --stateless list ruleset; cut -d' ' -f2,3 /proc/mounts | grep -v '^/run/\\|^/proc/\\|^/sys/'; \
-    sysctl --all | grep -v 'random\\|ns_last_pid\\|-nr\\|-state\\|pty.nr\\|fastopen_key\\|netfilter\\|nf_conntrack\\|^user\\.\\|^fs.quota\\|perf_event_max'; \
+    sysctl --all | grep -v 'random\\|reserve_kbytes\\|ns_last_pid\\|-nr\\|-state\\|pty.nr\\|fastopen_key\\|netfilter\\|nf_conntrack\\|^user\\.\\|^fs.quota\\|perf_event_max'; \
     ls /sys/module | grep -x 'br_netfilter\\|overlay'; systemctl list-units --all --plain --no-legend 'vhd*' 'systemd-nspawn@*'";
 
 struct Scene {

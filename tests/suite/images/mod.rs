@@ -8,6 +8,7 @@ mod components;
 mod debugging;
 mod declarations;
 mod diff;
+mod edit_loop;
 mod faults;
 mod identities;
 mod import;
