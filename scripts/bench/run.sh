@@ -126,10 +126,14 @@ measure_edits() (
     done
 )
 
+join_into() {
+    "$VHD" test --join --format json "${@:2}" >"$1"
+}
+
 # measure_join NAME IMAGE FLAG...
 measure_join() {
     local result=$WORK/joined.json
-    measure "test_$1" bash -c '"${@:2}" >"$1"' - "$result" "$VHD" test "$2" --join --format json "${@:3}"
+    measure "test_$1" join_into "$result" "${@:2}"
     ! jq --exit-status '.provision.Output | contains("cannot pull")' "$result" >/dev/null || { cat "$result" >&2 && return 1; }
     record "provision_$1" "$(jq '.phases[] | select(.name == "provision").seconds' "$result")"
 }

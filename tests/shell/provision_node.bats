@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # When a node counts as working, what keeps it so, and what it gets for Azure.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 bats_require_minimum_version 1.5.0
 load ../fixtures/node/machine

@@ -3,6 +3,7 @@
 # shellcheck source-path=SCRIPTDIR
 set -euo pipefail
 
+# shellcheck source=../node/lib/node_prep.sh
 source "${BASH_SOURCE[0]%/*}/../lib/node_prep.sh"
 
 readonly NODE_CONFIG=$HOME_DIR/node-config.json

@@ -4,6 +4,7 @@
 
 # shellcheck source-path=SCRIPTDIR
 source "${BASH_SOURCE[0]%/*}/kubelet.sh"
+source "${BASH_SOURCE[0]%/*}/settings.sh"
 
 API_SERVER_TRIES=30
 CERTIFICATE_TRIES=1500
@@ -70,11 +71,11 @@ ask_api_server() {
 }
 
 check_api_server() {
-    local answer login="the bootstrap token"
-    ! keeps_identity || login="the node's certificate"
+    local answer credential="the bootstrap token"
+    ! keeps_identity || credential="the node's certificate"
     retry "$API_SERVER_TRIES" 2 ask_api_server "$1" && return
     case $answer in
-    "0 401") fail "$ERR_TOKEN_REFUSED" "$1 refuses $login" ;;
+    "0 401") fail "$ERR_TOKEN_REFUSED" "$1 refuses $credential" ;;
     "6 "*) fail "$ERR_API_SERVER_NAME_UNKNOWN" "the name of $1 does not resolve" ;;
     "60 "*) fail "$ERR_API_SERVER_UNREACHABLE" "the cluster's CA does not vouch for $1" ;;
     *) fail "$ERR_API_SERVER_UNREACHABLE" "cannot reach $1 (curl and HTTP status: $answer)" ;;
