@@ -39,6 +39,8 @@ pub struct Row {
     pub base: Option<Base>,
     pub disk_gb: u16,
     pub unsupported: Option<String>,
+    #[serde(skip)]
+    pub is_container: bool,
 }
 
 impl<'a> Matrix<'a> {
@@ -121,6 +123,7 @@ impl Row {
         let (settings, _) = settings::resolve(workspace, &target, builder)?;
         Ok(Self {
             target,
+            is_container: settings.machine.is_some(),
             disk_gb: settings.disk_gb,
             sku: settings.sku,
             definition: settings.definition,

@@ -56,7 +56,7 @@ impl Matrix<'_> {
 
     fn require(&self, selector: &str) -> Result<Vec<usize>, Problem> {
         let glob = glob(selector)?;
-        let found: Vec<usize> = (0..self.rows.len())
+        let mut found: Vec<usize> = (0..self.rows.len())
             .filter(|&at| self.rows[at].names().iter().any(|name| glob.is_match(name)))
             .collect();
         if found.is_empty() {
@@ -65,6 +65,12 @@ impl Matrix<'_> {
             }
             let known = self.rows.iter().flat_map(Row::names);
             return Err(Problem::unknown("target", selector, known).help("`vhd matrix` lists them"));
+        }
+        // No builder of disks can make one, so a glob that is meant for disks must not take it.
+        let is_disk =
+            |&at: &usize| !(self.rows[at].is_container && self.is_optional(&self.rows[at].target));
+        if found.iter().any(is_disk) {
+            found.retain(is_disk);
         }
         Ok(found)
     }

@@ -290,7 +290,8 @@ fn the_marketplace_has_the_base_of_every_target() {
     let bed = Bed::start();
     let targets = Project::empty().json("matrix");
     assert!(targets.as_array().unwrap().len() > 30);
-    for target in targets.as_array().unwrap() {
+    let targets = targets.as_array().unwrap().iter();
+    for target in targets.filter(|target| target["features"] != json!(["root"])) {
         let mut image = json!({ "imageReference": target["base"], "osDisk": { "diskSizeGB": target["disk_gb"] } });
         image["osDisk"]["osType"] = target["family"].clone();
         // But for that of `cvm`, whose bases lack NVMe, each size takes one generation and architecture.

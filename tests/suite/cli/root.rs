@@ -38,7 +38,8 @@ fn a_root_is_a_layout_whatever_a_workspace_sets_for_all_its_disks() {
             ))
             .succeeds();
     }
-    let in_groups = project.json("matrix release pr extra");
+    assert_eq!(column(&project.json("matrix '*-root'"), "name").len(), 2);
+    let in_groups = project.json("matrix release pr extra 'debian-*'");
     assert!(
         !column(&in_groups, "name")
             .iter()
