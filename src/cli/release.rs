@@ -130,7 +130,9 @@ pub fn run(args: &Args, directory: &Path) -> Result<()> {
             return chosen.run(&widen, directory, &args.output);
         }
         Command::Notes { build } => {
-            let notes = Notes::of(&Artifact::find(build)?)?;
+            let build = Artifact::find(build)?;
+            build.refuse_quick("released")?;
+            let notes = Notes::of(&build)?;
             return args.output.print(&notes, || notes.to_text());
         }
         Command::Next { hotfix, scope } => {

@@ -71,7 +71,10 @@ fn snapshot(root: &Path, ignored: &[PathBuf], others: &[PathBuf]) -> Snapshot {
             identity(entry.path()).is_some_and(|it| ignored.contains(&it))
                 || entry.path().join("CACHEDIR.TAG").exists()
         };
-        entry.file_name() != ".git"
+        // Our own words may be going there.
+        let is_log = entry.path().extension().is_some_and(|it| it == "log");
+        !is_log
+            && entry.file_name() != ".git"
             && !(entry.depth() > 0 && entry.file_type().is_dir() && is_output())
     };
     let entries = WalkDir::new(root)

@@ -217,7 +217,8 @@ fn from_out(root: &Path, row: &Row) -> Result<History> {
     if folder.is_dir() {
         for entry in fs_err::read_dir(folder)? {
             let entry = entry?;
-            if entry.path().join(record::FILE_NAME).is_file() {
+            let path = entry.path().join(record::FILE_NAME);
+            if path.is_file() && !record::Record::read(&path).is_ok_and(|it| it.quick) {
                 found.extend(versions::read(&entry.file_name().to_string_lossy()));
             }
         }

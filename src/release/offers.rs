@@ -46,18 +46,15 @@ pub fn read(source: Source, matrix: &Matrix<'_>, row: &Row, site: &SiteArgs) -> 
     Ok(released.map(anywhere).collect())
 }
 
-/// A build on Azure is a candidate until it is published, and a quick one is never released.
+/// A build on Azure is a candidate until it is published.
 fn is_release(folder: &Path) -> bool {
     #[derive(Deserialize)]
     struct Built {
         candidate: Option<IgnoredAny>,
-        #[serde(default)]
-        quick: bool,
     }
     let record = fs_err::read(folder.join(record::FILE_NAME)).unwrap_or_default();
     serde_json::from_slice(&record).is_ok_and(|built: Built| {
-        !built.quick
-            && (built.candidate.is_none() || folder.join(publish_info::FILE_NAME).is_file())
+        built.candidate.is_none() || folder.join(publish_info::FILE_NAME).is_file()
     })
 }
 

@@ -14,6 +14,7 @@ use crate::image::{disk, qcow2};
 use crate::node::hotfix::Hotfix;
 use crate::plan::Plan;
 use crate::report::progress::Progress;
+use crate::workspace::settings::DiskFormat;
 use anyhow::{Result, ensure};
 use std::path::Path;
 use std::time::Instant;
@@ -48,7 +49,8 @@ pub fn test(
         boot(artifact, custom_data, &mut outcome, &progress),
     );
     // The host does its part while the guest boots.
-    check_at_rest(artifact, disk, plan, &mut outcome);
+    check_digest(artifact, &mut outcome);
+    check_generalized(disk, plan, &mut outcome);
     let admitted = join.as_mut().map_or(Ok(()), Join::admit_nodes);
     let guest = booting.and_then(|it| identify(it.finish()?, &mut outcome));
     outcome.add_attempt("boot", began, guest.as_ref().err());
@@ -69,12 +71,19 @@ pub fn test(
     Ok(outcome)
 }
 
-/// Booting undoes generalisation, so only the disk at rest can show it.
-pub(super) fn check_at_rest(artifact: &Artifact, disk: &Path, plan: &Plan, outcome: &mut Outcome) {
-    match artifact.record.quick {
-        true => outcome.add([Check::skipped("disk", "a quick build records no digest")]),
-        false => drop(outcome.attempt("disk", |_| artifact.verify_disk())),
+/// False if the image has changed since it was built.
+pub(super) fn check_digest(artifact: &Artifact, outcome: &mut Outcome) -> bool {
+    if artifact.record.quick && artifact.format() != DiskFormat::Oci {
+        outcome.add([Check::skipped("disk", "a quick build records no digest")]);
+        return true;
     }
+    outcome
+        .attempt("disk", |_| artifact.verify_disk())
+        .is_some()
+}
+
+/// Booting undoes generalisation, so only the disk at rest can show it.
+pub(super) fn check_generalized(disk: &Path, plan: &Plan, outcome: &mut Outcome) {
     if inspect::applies_to(plan) {
         outcome.attempt("generalized", |_| require_generalized(disk, plan));
     }

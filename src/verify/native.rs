@@ -1,6 +1,6 @@
 //! Tests an image at native speed, as a throw-away copy under systemd-nspawn, without its kernel.
 
-use super::local::{check_at_rest, identify, run_checks};
+use super::local::{check_digest, check_generalized, identify, run_checks};
 use super::{Check, Outcome, script::Script};
 use crate::builder::local::{self, DISK, guest, needs};
 use crate::builder::requirements;
@@ -32,21 +32,20 @@ pub fn test(matrix: &Matrix<'_>, artifact: &Artifact, plan: &Plan) -> Result<Out
     cancel::watch()?;
     let (mut outcome, progress) = (Outcome::new(record), Progress::new(&record.target));
     let scratch = guest::scratch()?;
+    let is_intact = check_digest(artifact, &mut outcome);
     if is_root {
-        let layout = std::mem::replace(&mut disk, scratch.path().join(DISK));
-        if outcome
-            .attempt("unpack", |_| local::root::to_disk(&layout, &disk))
-            .is_none()
-        {
+        if !is_intact {
             return Ok(cancel::check().map(|()| outcome)?);
         }
+        let layout = std::mem::replace(&mut disk, scratch.path().join(DISK));
+        local::root::to_disk(&layout, &disk)?;
     } else {
         outcome.add([Check::skipped(
             "first-boot",
             "a container runs no boot loader, kernel or cloud-init",
         )]);
     }
-    check_at_rest(artifact, &disk, plan, &mut outcome);
+    check_generalized(&disk, plan, &mut outcome);
     progress.say("booting a copy");
     let boot = || local::boot_container(&disk, &record.image);
     if let Some(guest) = outcome.attempt("boot", |outcome| identify(boot()?, outcome)) {

@@ -46,14 +46,16 @@ check() {
 
 # judge NAME STATUS
 judge() {
-    local name=$1 status=$2 line rest=() failed='' milliseconds=0
+    local name=$1 status=$2 line rest=() failed='' passed='' skipped='' milliseconds=0
     while IFS= read -r line || [[ -n $line ]]; do
         if [[ $line =~ ^ok\ ([[:alnum:]._-]+)$ ]]; then
+            passed=yes
             report pass 0 "$name/${BASH_REMATCH[1]}"
         elif [[ $line =~ ^not\ ok\ ([[:alnum:]._-]+)(:\ (.*))?$ ]]; then
             failed+=" ${BASH_REMATCH[1]}"
             report fail 0 "$name/${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"
         elif [[ $line =~ ^skip\ ([[:alnum:]._-]+):\ (.*)$ ]]; then
+            skipped=${BASH_REMATCH[2]:-skipped}
             report skip 0 "$name/${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}"
         elif [[ $line == 'not ok'* ]]; then
             failed+=${line#not ok}
@@ -66,6 +68,8 @@ judge() {
         report fail "$milliseconds" "$name" "failed:$failed"
     elif ((status != 0)); then
         report fail "$milliseconds" "$name" "status $status: $(printf '%s\n' "${rest[@]}" | tail -n 5)"
+    elif [[ -n $skipped && -z $passed ]]; then
+        report skip "$milliseconds" "$name" "$skipped"
     else
         report pass "$milliseconds" "$name"
     fi

@@ -117,3 +117,9 @@ node_files() {
     grep -F -- "--cert $certificate" "$DISK/asked"
     [ "$(jq -c '.users[0].user | keys' "$DISK/var/lib/kubelet/bootstrap-kubeconfig")" = '["client-certificate","client-key"]' ]
 }
+
+@test "kubelet must stay healthy for a second" {
+    stand_in sleep 'echo "sleep $1" >>"$CALLS"'
+    provision
+    [ "$(sed -n '/healthz/,$ s/^sleep //p' "$CALLS" | xargs)" = "0.5 0.5" ]
+}

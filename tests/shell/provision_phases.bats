@@ -123,3 +123,17 @@ load ../fixtures/node/machine
     provision
     grep -F -- --node-labels=pool=a,zone=2 "$DISK/etc/default/kubelet"
 }
+
+@test "a pull that stalls does not keep a node from joining" {
+    stand_in ctr '[[ $* == *--help ]] || exec sleep 600'
+    configure '.format = 3 | .timeout_seconds = 3 | .base.images = ["r.test/slow:1"]'
+    provision --timeout 60
+    grep -F "cannot pull r.test/slow:1" "$LOG"
+}
+
+@test "kubelet gets the resolver that the base phase leaves" {
+    stand_in sleep true
+    hook base 'install -D /dev/null "$DISK/run/systemd/resolve/resolv.conf"'
+    provision
+    [ "$(jq -r .resolvConf "$DISK/etc/kubernetes/kubelet-config.json")" = /run/systemd/resolve/resolv.conf ]
+}

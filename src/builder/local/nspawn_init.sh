@@ -3,5 +3,6 @@
 
 let_in "$1" "$(cat /run/vhd-seed/key.pub)"
 start_sshd_late /run/systemd/system
-# A root for a machine has sshd turned off.
-exec /sbin/init systemd.wants=ssh.service cloud-init=disabled systemd.mask=systemd-networkd-wait-online.service
+# A root for a machine has sshd turned off, and no container can find the device that fstab names.
+exec /sbin/init systemd.wants=ssh.service cloud-init=disabled systemd.mask=systemd-networkd-wait-online.service \
+    systemd.mask=systemd-remount-fs.service

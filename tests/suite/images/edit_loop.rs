@@ -21,6 +21,16 @@ fn a_quick_build_is_marked_and_replaced_freely_and_never_released() {
         .vhd(&format!("publish out/{TARGET}"))
         .exits(2, &["without `--quick`"]);
 
+    project
+        .vhd(&format!("release notes out/{TARGET}"))
+        .exits(2, &["without `--quick`"]);
+    assert!(
+        !project
+            .vhd("release latest --from out")
+            .stdout
+            .contains(crate::support::VERSION)
+    );
+
     project.write("mark.sh", "echo 2 >/mark");
     project.build("--quick").succeeds();
     assert_eq!(
@@ -88,6 +98,7 @@ fn a_watch_outlasts_a_failure_and_builds_each_edit_once() {
 #[ignore = "needs root"]
 fn a_native_test_skips_what_needs_the_kernel_and_fails_for_the_rest() {
     let own = "[[check]]\nname = 'module'\nrun = 'false'\nneeds_kernel = true\n\
+               [[check]]\nname = 'idle'\nrun = 'echo skip all: no reason'\n\
                [[check]]\nname = 'one'\nside_by_side = true\nrun = 'echo >/run/one; until [ -e /run/two ]; do sleep 0.1; done'\n\
                [[check]]\nname = 'two'\nside_by_side = true\nrun = 'echo >/run/two; until [ -e /run/one ]; do sleep 0.1; done; false'";
     let project = Project::extending(own).cached();
@@ -116,6 +127,7 @@ fn a_native_test_skips_what_needs_the_kernel_and_fails_for_the_rest() {
     for name in [
         "first-boot",
         "module",
+        "idle",
         "settings/kubernetes-sysctl",
         "host/wire-server",
     ] {

@@ -96,20 +96,24 @@ configure_containerd() {
     systemctl restart containerd || fail "$ERR_SERVICE_START_FAILED" "containerd did not start"
 }
 
+# pull_image UNTIL ARGUMENT...: UNTIL is a value of SECONDS, or 0 for no limit.
 pull_image() {
-    ctr --namespace k8s.io images pull --hosts-dir "$ROOT/etc/containerd/certs.d" "$@" >/dev/null
+    local left=$(($1 ? $1 - SECONDS : 0))
+    ((left > 0 || $1 == 0)) || return
+    timeout --foreground "$left" ctr --namespace k8s.io images pull --hosts-dir "$ROOT/etc/containerd/certs.d" "${@:2}" >/dev/null
 }
 
 # A node does without one that it cannot get, since kubelet pulls it when a pod needs it. A bake does not.
 pull_images() {
-    local images index next=0 pulls=() options=()
+    local images index next=0 pulls=() options=() limit=0
     read_lines images images
     ((${#images[@]} > 0)) || return 0
+    [[ ${PROVISION_MODE:-} == bake ]] || limit=$((SECONDS + SETTINGS[pull_seconds]))
     # Otherwise containerd 2 has its daemon pull, which lacks the proxy of a bake.
     [[ $(ctr images pull --help) != *--local* ]] || options=(--local)
     for index in "${!images[@]}"; do
         for (( ; next < ${#images[@]} && next < index + PARALLEL_PULLS; next++)); do
-            pull_image "${options[@]}" "${images[next]}" &
+            pull_image "$limit" "${options[@]}" "${images[next]}" &
             pulls+=($!)
         done
         wait "${pulls[index]}" && continue

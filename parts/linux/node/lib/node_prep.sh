@@ -93,8 +93,6 @@ await_healthy_kubelet() {
     local url try process last='' streak=0 processes=0
     url=$(health_url)
     for ((try = 0; try < HEALTH_TRIES && processes < 4; try++)); do
-        # Looking for the socket takes far less from a starting kubelet than asking systemd does.
-        retry 10 0.1 test -e "$DEVICE_SOCKET" || true
         process=$(systemctl show --value --property MainPID kubelet)
         [[ $process == "$last" || $process == 0 ]] || last=$process streak=0 processes=$((processes + 1))
         if [[ $process != 0 && -e $DEVICE_SOCKET ]] &&
@@ -102,9 +100,8 @@ await_healthy_kubelet() {
             ((++streak < 3)) || return 0
         else
             streak=0
-            [[ ! -e $DEVICE_SOCKET ]] || sleep 0.4
         fi
-        sleep 0.1
+        if [[ -e $DEVICE_SOCKET ]]; then sleep 0.5; else retry 6 0.1 test -e "$DEVICE_SOCKET" || true; fi
     done
     return 1
 }

@@ -55,6 +55,7 @@ def differences_from($old): .base as $new
     network_plugin: .base.network_plugin,
     mirrors: (.base.registry_mirrors // {} | to_entries | map("\(.key) \(.value)") | lines),
     images: (.base.images // [] | lines),
+    pull_seconds: ((.timeout_seconds // 900) / 3 | floor),
     cas: (.base.trusted_cas | length),
     to_bake: {format, base},
     unlike_baked: (try differences_from($baked | fromjson | .base | objects // error) catch "unreadable"),

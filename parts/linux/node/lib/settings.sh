@@ -7,15 +7,15 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 CLIENT_CERTIFICATE=$ROOT/var/lib/kubelet/pki/kubelet-client-current.pem
 declare -gA SETTINGS
 
-# Fills SETTINGS with what settings.jq names. jq is slow to start, so it runs again only if a hook has changed the config.
+# Fills SETTINGS with what settings.jq names. jq is slow to start, so it runs again only if a hook has changed its inputs.
 read_settings() {
     local text baked='' name value resolver=/run/systemd/resolve/resolv.conf
     IFS= read -r -d '' text <"$NODE_CONFIG" || true
-    [[ -z ${SETTINGS[format]:-} || $text != "${SETTINGS[text]:-}" ]] || return 0
-    [[ ! -f $BAKED_SETTINGS ]] || IFS= read -r -d '' baked <"$BAKED_SETTINGS" || true
     # The stub's address, 127.0.0.53, means nothing in a pod.
     [[ -e $ROOT$resolver ]] || resolver=/etc/resolv.conf
-    SETTINGS=([text]=$text)
+    [[ -z ${SETTINGS[format]:-} || $resolver$text != "${SETTINGS[inputs]:-}" ]] || return 0
+    [[ ! -f $BAKED_SETTINGS ]] || IFS= read -r -d '' baked <"$BAKED_SETTINGS" || true
+    SETTINGS=([inputs]=$resolver$text)
     while IFS= read -r -d '' name && IFS= read -r -d '' value; do
         SETTINGS[$name]=$value
     done < <(jq --join-output --from-file "$HOME_DIR/lib/settings.jq" --arg resolver "$resolver" \
