@@ -11,6 +11,7 @@ use std::path::Path;
 
 const CHUNK: u64 = 1 << 20;
 const BLOCK: u64 = 4096;
+const WRITE_BEHIND: usize = 16 << 20;
 
 /// The ranges of `file` that are not holes.
 pub fn data_ranges(file: &File) -> Result<Vec<Range<u64>>> {
@@ -55,7 +56,23 @@ pub fn copy(from: &Path, to: &Path) -> Result<u32> {
         return checksum(to);
     }
     copy.set_len(fs_err::metadata(from)?.len())?;
-    checksum_with(from, |offset, bytes| Ok(copy.write_all_at(bytes, offset)?))
+    let mut unsent = 0;
+    checksum_with(from, |offset, bytes| {
+        copy.write_all_at(bytes, offset)?;
+        unsent += bytes.len();
+        if unsent >= WRITE_BEHIND {
+            unsent = 0;
+            write_behind(&copy);
+        }
+        Ok(())
+    })
+}
+
+/// Starts writing without waiting, and frees the memory of what has been written. A virtual machine
+/// can take ten times as long to fill new memory as to use the same again.
+fn write_behind(_file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 /// Notices damage at the speed of a copy. Zeros and holes count as the same.

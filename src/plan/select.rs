@@ -67,10 +67,9 @@ impl Matrix<'_> {
             return Err(Problem::unknown("target", selector, known).help("`vhd matrix` lists them"));
         }
         // No builder of disks can make one, so a glob that is meant for disks must not take it.
-        let is_disk =
-            |&at: &usize| !(self.rows[at].is_container && self.is_optional(&self.rows[at].target));
-        if found.iter().any(is_disk) {
-            found.retain(is_disk);
+        let is_container = |at: usize| self.rows[at].is_container;
+        if !found.iter().all(|&at| is_container(at)) {
+            found.retain(|&at| !(is_container(at) && self.is_optional(&self.rows[at].target)));
         }
         Ok(found)
     }
