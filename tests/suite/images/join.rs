@@ -1,6 +1,7 @@
 //! Images that become nodes. A boot costs minutes, so each shows several things.
 
 use crate::support::images::{Disk, TARGET, node_image};
+use crate::support::registry::{Image, Registry};
 use crate::support::{Outcome, Project, VERSION, column, read_json};
 use serde_json::Value;
 use std::path::PathBuf;
@@ -108,6 +109,35 @@ fn a_bake_inherits_the_records_of_its_parent() {
             .contains("/opt/bin/kubelet-1.34")
     );
     bake(&project, "general.toml", "nspawn").exits(0, &["is up to date"]);
+}
+
+#[test]
+#[ignore = "needs root, Packer and a registry"]
+fn slow_kubelet_finds_a_pools_images_by_tag_and_by_digest() {
+    let registry = Registry::start(false);
+    let images = ["one", "two", "three"].map(|name| Image::new(name, &["amd64", "arm64"]));
+    for (name, image) in ["one", "two", "three"].iter().zip(&images) {
+        registry.push(name, "1", image);
+    }
+    let (host, digests) = (&registry.address, images.map(|image| image.digest()));
+    let config = format!(
+        "{CONFIG}registry_mirrors = {{ 'r.test:5000' = 'http://{host}' }}\n\
+         images = ['r.test:5000/one:1', 'r.test:5000/two@{}', 'r.test:5000/three:1@{}']",
+        digests[1], digests[2]
+    );
+    let manifest = format!(
+        "network.allow = ['{host}']\n[[check]]\nname = 'pulled'\nrun = '''\n\
+         systemctl start containerd; source {HOME}/lib/cri.sh\n\
+         for name in one:1 one@{} two@{} three:1@{}; do [ $(cri_image r.test:5000/$name) = present ]; done'''",
+        digests[0], digests[1], digests[2]
+    );
+    let project = Project::extending(&manifest).cached();
+    project.write("general.toml", config);
+    bake(&project, "general.toml", "nspawn").succeeds();
+    let folder = baked_folder(&project, "general");
+    let result = project.json(&format!("test '{}' --native", folder.display()));
+    let ran = column(&result["checks"], "name");
+    assert!(ran.contains(&"images") && ran.contains(&"pulled"));
 }
 
 #[test]

@@ -100,7 +100,16 @@ configure_containerd() {
 pull_image() {
     local left=$(($1 ? $1 - SECONDS : 0))
     ((left > 0 || $1 == 0)) || return
-    timeout --foreground "$left" ctr --namespace k8s.io images pull --hosts-dir "$ROOT/etc/containerd/certs.d" "${@:2}" >/dev/null
+    timeout --foreground "$left" ctr --namespace k8s.io images pull --hosts-dir "$ROOT/etc/containerd/certs.d" "${@:2}" >/dev/null || return
+    file_by_digest "${!#}"
+}
+
+# A pod may ask by the digest, and the CRI finds only what is filed.
+file_by_digest() {
+    local digest repository=${1%@*}
+    [[ ${repository##*/} != *:* ]] || repository=${repository%:*}
+    digest=$(ctr --namespace k8s.io images list | awk -v name="$1" '$1 == name { print $3 }') || return
+    [[ $1 == "$repository@$digest" ]] || ctr --namespace k8s.io images tag --force "$1" "$repository@$digest" >/dev/null
 }
 
 # A node does without one that it cannot get, since kubelet pulls it when a pod needs it. A bake does not.
