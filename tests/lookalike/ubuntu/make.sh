@@ -15,7 +15,7 @@ make_base() {
     debian_install "$TREE" cloud-init cloud-guest-utils netplan.io dhcpcd-base initramfs-tools linux-base grub2-common \
         grub-efi-amd64-bin open-iscsi rsyslog cron ethtool
     lay_over "$HERE/ubuntu/files" "$TREE"
-    offer_debian_packages conntrack ipset jq socat cifs-utils nfs-common auditd
+    offer_debian_packages conntrack ipset jq socat cifs-utils nfs-common auditd nftables wireguard-tools
     install_stock_packages
     [[ $OS_VERSION != 26.04 ]] || use_rust_programs
     offer_kernels
