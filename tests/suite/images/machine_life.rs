@@ -186,6 +186,9 @@ fn slow_a_machine_joins_upgrades_outlasts_failures_and_leaves_no_trace() {
     let own = "nft add table ip nat && nft add chain ip nat CNI-OWN && nft add table inet own && \
                mkdir -p /var/lib/machines/other && systemctl is-system-running --wait";
     scene.host.run(own).succeeds();
+    // At midnight the host's own timers would write to it.
+    let no_timers = "systemctl mask --now $(systemctl list-units --plain --no-legend '*.timer' | cut -d' ' -f1)";
+    scene.host.run(no_timers).succeeds();
     let before = scene.host_state();
     let unfit = "mkdir /var/lib/machines/kube2 && fallocate -l 8M /swap && chmod 600 /swap && mkswap /swap && swapon /swap";
     scene
