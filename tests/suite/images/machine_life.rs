@@ -16,10 +16,11 @@ const VERSIONS: [&str; 3] = ["202601.01.0", "202601.02.0", "202601.03.0"];
 const BROKEN: &str = "[[step]]\nname = 'break'\nrun = 'echo nonsense >/opt/azure/containers/containerd/bridge.conflist.template'\n\
                       [[file]]\ncontent = 'vm.swappiness = 7'\nto = '/etc/sysctl.d/70-broken.conf'\n";
 /// All that a machine could leave behind. The journal and the logins are the test's own doing.
+/// The kernel works `reserve_kbytes` and `threads-max` out anew at each boot.
 const HOST_STATE: &str = "find /etc /opt /root /srv /tmp /usr/local /var -xdev -path /var/log/journal -prune -o \
     -path '*/systemd-private-*' -prune -o -path '/var/lib/systemd/timers/*' -o -printf '%p %m %l\\n'; \
     find /etc -type f -exec cksum {} +; ip -brief link; ip route; nft --stateless list ruleset; cut -d' ' -f2,3 /proc/mounts | grep -v '^/run/\\|^/proc/\\|^/sys/'; \
-    sysctl --all | grep -v 'random\\|reserve_kbytes\\|ns_last_pid\\|-nr\\|-state\\|pty.nr\\|fastopen_key\\|netfilter\\|nf_conntrack\\|^user\\.\\|^fs.quota\\|perf_event_max'; \
+    sysctl --all | grep -v 'random\\|reserve_kbytes\\|threads-max\\|ns_last_pid\\|-nr\\|-state\\|pty.nr\\|fastopen_key\\|netfilter\\|nf_conntrack\\|^user\\.\\|^fs.quota\\|perf_event_max'; \
     ls /sys/module | grep -x 'br_netfilter\\|overlay'; systemctl list-units --all --plain --no-legend 'vhd*' 'systemd-nspawn@*'";
 
 struct Scene {
