@@ -227,9 +227,9 @@ pub fn finish(work: &Work<'_>, inputs: &Inputs, mut made: Made) -> Result<Artifa
     }
     super::likeness::judge(job, work.options, work.result, &mut record)?;
     let text = serde_json::to_string_pretty(&record)? + "\n";
-    let statement = provenance::statement(&record, &digest::of_bytes(&text));
-    files::write_atomically(&work.result.join(record::FILE_NAME), text)?;
+    files::write_atomically(&work.result.join(record::FILE_NAME), &text)?;
     if !record.quick {
+        let statement = provenance::statement(&record, &digest::of_bytes(&text));
         let text = serde_json::to_string_pretty(&statement)? + "\n";
         files::write_atomically(&work.result.join(provenance::FILE_NAME), text)?;
     }
